@@ -1,0 +1,15 @@
+file(GLOB harness CONFIGURE_DEPENDS harness/*.cc)
+add_library(bench_harness STATIC ${harness})
+target_include_directories(bench_harness PUBLIC .)
+target_link_libraries(bench_harness PUBLIC support benchmark::benchmark
+                      PRIVATE nlohmann_json::nlohmann_json)
+
+# Each directory that holds a suite.cc becomes the program bench_<directory>.
+function(add_suite name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_executable(bench_${name} ${sources} ${ARGN})
+  target_link_libraries(bench_${name} PRIVATE bench_harness)
+endfunction()
+
+add_suite(boot)
+add_dependencies(bench_boot vmm)

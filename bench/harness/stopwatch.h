@@ -1,0 +1,17 @@
+// For benchmarks that time only a part of each iteration.
+#pragma once
+
+#include <chrono>
+
+namespace kvmcore::bench {
+
+class Stopwatch {
+ public:
+  double Seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace kvmcore::bench

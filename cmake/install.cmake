@@ -1,0 +1,18 @@
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kvmcore)
+
+install(TARGETS kvmcore EXPORT kvmcore)
+install(DIRECTORY include/kvmcore TYPE INCLUDE)
+if(KVMCORE_BUILD_VMM)
+  install(TARGETS vmm)
+endif()
+
+install(EXPORT kvmcore NAMESPACE kvmcore:: FILE kvmcoreTargets.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(kvmcoreConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/kvmcoreConfig.cmake ${PROJECT_BINARY_DIR}/kvmcoreConfigVersion.cmake
+        DESTINATION ${package_dir})
+
+# The file finds the prefix from its own place, since `cmake --install --prefix` comes later.
+file(RELATIVE_PATH pkgconfig_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(cmake/kvmcore.pc.in kvmcore.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/kvmcore.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

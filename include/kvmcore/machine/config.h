@@ -1,0 +1,41 @@
+// What a `Machine` is made of. Plain data.
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "kvmcore/base/units.h"
+#include "kvmcore/devices/uart.h"
+
+namespace kvmcore {
+
+inline constexpr uint32_t kMaxVcpus = 255;
+inline constexpr uint64_t kMinMemory = 2_MiB;
+inline constexpr uint64_t kMaxMemory = 4_TiB;
+
+struct MachineConfig {
+  // A bzImage, or an ELF file with a PVH or 64-bit entry.
+  std::filesystem::path kernel = {};
+  std::filesystem::path initrd = {};
+  // The whole kernel command line. The default gives a serial console and ends the run on a panic.
+  std::optional<std::string> cmdline = {};
+
+  uint32_t vcpus = 1;
+  uint64_t memory = 512_MiB;  // Rounded up to whole pages.
+
+  // The guest's first serial port. Its functions may call any `Machine` method but `Wait`.
+  SerialPeer console = {};
+
+  // Makes vCPU threads leave the guest. No handler is installed, and the signal goes to those
+  // threads only; choose one that is not also sent to the process as a whole.
+  int kick_signal = SIGRTMIN;
+
+  // A KVM without VMX or SVM behind it emulates guest kernels too slowly for stock Linux to boot,
+  // so Linux is refused there unless this is set.
+  bool allow_software_kvm = false;
+};
+
+}  // namespace kvmcore

@@ -1,0 +1,21 @@
+// What this host can do. Thread-safe.
+#pragma once
+
+#include <cstdint>
+
+#include <absl/status/status.h>
+
+namespace kvmcore {
+
+// Each error says how to cure it.
+struct HostReport {
+  absl::Status kvm;  // Whether this process can create a VM. The next three are zero if not.
+  bool hardware_backed = false;
+  uint32_t max_vcpus = 0;
+  uint32_t max_slots = 0;
+  absl::Status userfaultfd;
+};
+
+HostReport ProbeHost();
+
+}  // namespace kvmcore

@@ -1,0 +1,62 @@
+// A guest's physical address space, and the one door into it. Knows nothing of KVM. Thread-safe.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "kvmcore/base/address.h"
+#include "kvmcore/base/units.h"
+#include "kvmcore/memory/memory_view.h"
+#include "kvmcore/memory/pin.h"
+#include "kvmcore/memory/slot.h"
+
+namespace kvmcore {
+
+struct GuestMemoryOptions {
+  uint32_t max_slots = 32764;  // KVM's limit on x86-64.
+  uint64_t max_pinned_bytes = 256_MiB;
+};
+
+// Outlives its views, pins and listeners.
+class GuestMemory {
+ public:
+  explicit GuestMemory(const GuestMemoryOptions& options = {});
+  GuestMemory(const GuestMemory&) = delete;
+  GuestMemory& operator=(const GuestMemory&) = delete;
+  ~GuestMemory();
+
+  // Readers, which never wait for writers.
+
+  MemoryView View() const;
+  // One access in a view of its own.
+  absl::Status Read(GuestAddress address, std::span<std::byte> bytes) const;
+  absl::Status Write(GuestAddress address, std::span<const std::byte> bytes);
+  // Holds `range` in place for I/O by the kernel. Fails past `max_pinned_bytes`.
+  absl::StatusOr<Pin> PinRange(GuestRange range, Access access);
+
+  // Writers, which take the writers' lock and wait for every older view to end. A change that
+  // fails leaves the slots as they were.
+
+  absl::StatusOr<SlotId> Create(GuestAddress address, HostMemory host, SlotFlags flags = {});
+  absl::Status Delete(SlotId id);
+  absl::Status Move(SlotId id, GuestAddress address);
+  absl::Status ChangeFlags(SlotId id, SlotFlags flags);
+  // Makes all of `changes` in order, or none, for at most two waits. Returns the ids of the slots
+  // created.
+  absl::StatusOr<std::vector<SlotId>> Apply(std::span<const SlotChange> changes);
+
+  // Tells `listener` of the present slots as creations, and then of every change.
+  absl::Status AddListener(SlotListener& listener);
+  void RemoveListener(SlotListener& listener);
+
+ private:
+  const std::unique_ptr<SlotTable> slots_;
+  const std::unique_ptr<PinTable> pins_;
+};
+
+}  // namespace kvmcore

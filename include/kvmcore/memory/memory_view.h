@@ -1,0 +1,58 @@
+// A read-side section over a `GuestMemory`: one unchanging set of slots, and access to their bytes.
+//
+// Nothing here takes a lock, allocates or waits for a writer, though touching memory may fault.
+// Slot changes wait for views, so keep one briefly, on one thread's stack, and do not change slots
+// while holding it. Pointers that a view returns die with it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include "kvmcore/base/address.h"
+#include "kvmcore/base/read_section.h"
+#include "kvmcore/memory/slot.h"
+
+namespace kvmcore {
+
+class SlotSet;
+class SlotTable;
+
+class MemoryView {
+ public:
+  using SlotVisitor = absl::FunctionRef<void(const Slot&)>;
+
+  // Copies across slot borders. If any byte is out of reach, nothing is copied.
+  absl::Status Read(GuestAddress address, std::span<std::byte> bytes) const;
+  absl::Status Write(GuestAddress address, std::span<const std::byte> bytes) const;
+
+  // The bytes from `address` to the end of its slot; none if it is in a hole.
+  std::span<const std::byte> Translate(GuestAddress address) const;
+
+  // Null if there is no such slot. No look-up finds a slot that is being deleted or moved.
+  const Slot* Find(Gfn gfn) const;
+  const Slot* Find(SlotId id) const;
+
+  // Visits slots in order of guest address: all, or those that overlap `range`.
+  void ForEachSlot(SlotVisitor visit) const;
+  void ForEachSlot(GuestRange range, SlotVisitor visit) const;
+  // Visits the slots that map any of `range`, aliases included, in order of host address.
+  void ForEachSlot(HostRange range, SlotVisitor visit) const;
+
+  // Grows with every change. Two views of a memory with one generation have the same slots.
+  uint64_t generation() const;
+  size_t slot_count() const;
+  uint64_t total_bytes() const;
+
+ private:
+  friend class GuestMemory;
+  explicit MemoryView(const SlotTable& table);
+
+  ReadSection section_;
+  const SlotSet& set_;
+};
+
+}  // namespace kvmcore

@@ -1,0 +1,34 @@
+// Guest memory held in place while the kernel reads or writes it. Thread-compatible.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace kvmcore {
+
+class PinTable;
+struct PinnedRange;
+
+enum class Access : uint8_t { kRead, kWrite };
+
+// While a pin lives its bytes stay mapped, even if their slot is deleted. It delays no slot change.
+class Pin {
+ public:
+  Pin(Pin&&) noexcept;
+  Pin& operator=(Pin&&) noexcept;
+  ~Pin();
+
+  // One entry for each slot that the range touches.
+  std::span<const iovec> buffers() const;
+
+ private:
+  friend class PinTable;
+  explicit Pin(std::unique_ptr<PinnedRange> pinned);
+
+  std::unique_ptr<PinnedRange> pinned_;
+};
+
+}  // namespace kvmcore

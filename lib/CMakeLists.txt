@@ -1,0 +1,18 @@
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "kvmcore runs on x86-64, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS */*.cc arch/${CMAKE_SYSTEM_PROCESSOR}/*.cc)
+add_library(kvmcore STATIC ${sources})
+add_library(kvmcore::kvmcore ALIAS kvmcore)
+set_target_properties(kvmcore PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(kvmcore PUBLIC cxx_std_20)
+target_compile_options(kvmcore PRIVATE -fno-semantic-interposition)
+target_include_directories(kvmcore
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE .)
+target_link_libraries(kvmcore
+  PUBLIC absl::statusor
+  PRIVATE absl::strings fmt::fmt Threads::Threads $<BUILD_INTERFACE:Boost::headers>)
+target_precompile_headers(kvmcore PRIVATE <absl/status/statusor.h> <fmt/core.h> <filesystem> <thread>)

@@ -1,0 +1,63 @@
+#include "arch/x86_64/aml.h"
+
+namespace kvmcore::aml {
+namespace {
+
+// A PkgLength counts its own bytes. The first says how many follow, and holds the low bits.
+Term WithLength(const Term& body) {
+  if (body.size() + 1 < 0x40) return LittleEndian(body.size() + 1, 1) + body;
+  size_t extra = 1;
+  while ((body.size() + 1 + extra) >> (4 + 8 * extra) != 0) ++extra;
+  const size_t length = body.size() + 1 + extra;
+  return LittleEndian(extra << 6 | (length & 0xf), 1) + LittleEndian(length >> 4, extra) + body;
+}
+
+}  // namespace
+
+Term LittleEndian(uint64_t value, size_t size) {
+  Term bytes;
+  for (; bytes.size() < size; value >>= 8) bytes += static_cast<char>(value);
+  return bytes;
+}
+
+Term Integer(uint32_t value) {
+  return value <= 0xff ? '\x0a' + LittleEndian(value, 1) : '\x0c' + LittleEndian(value, 4);
+}
+
+Term String(std::string_view text) { return '\x0d' + Term(text) + '\0'; }
+
+Term Package(std::initializer_list<Term> elements) {
+  Term body = LittleEndian(elements.size(), 1);
+  for (const Term& element : elements) body += element;
+  return '\x12' + WithLength(body);
+}
+
+Term Name(std::string_view name, const Term& value) { return '\x08' + Term(name) + value; }
+
+Term Scope(std::string_view name, const Term& body) {
+  return '\x10' + WithLength(Term(name) + body);
+}
+
+Term Device(std::string_view name, const Term& body) {
+  return Term{'\x5b', '\x82'} + WithLength(Term(name) + body);
+}
+
+Term ResourceTemplate(const Term& descriptors) {
+  const Term bytes = descriptors + Term{'\x79', '\0'};  // The end tag, with no checksum.
+  return '\x11' + WithLength(Integer(bytes.size()) + bytes);
+}
+
+Term IoPorts(uint16_t base, uint8_t count) {
+  constexpr char kDecode16 = 1;
+  constexpr char kAlignment = 1;
+  return Term{'\x47', kDecode16} + LittleEndian(base, 2) + LittleEndian(base, 2) + kAlignment +
+         LittleEndian(count, 1);
+}
+
+Term EdgeInterrupt(uint32_t gsi) {
+  constexpr char kConsumerEdgeActiveHigh = 0b11;
+  constexpr char kCount = 1;
+  return '\x89' + LittleEndian(6, 2) + kConsumerEdgeActiveHigh + kCount + LittleEndian(gsi, 4);
+}
+
+}  // namespace kvmcore::aml

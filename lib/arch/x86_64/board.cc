@@ -1,0 +1,142 @@
+#include <cpuid.h>
+#include <linux/kvm.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "arch/arch.h"
+#include "arch/x86_64/cpuid.h"
+#include "arch/x86_64/entry.h"
+#include "arch/x86_64/layout.h"
+#include "base/ioctl.h"
+#include "kvmcore/arch/x86_64/cpu.h"
+
+namespace kvmcore::x86_64 {
+namespace {
+
+// A one-byte register that reads as zero, and on which one value powers off or resets.
+class PowerRegister final : public BusDevice {
+ public:
+  PowerRegister(uint8_t trigger, std::function<void()> act)
+      : trigger_(trigger), act_(std::move(act)) {}
+
+  void Read(uint64_t /*offset*/, std::span<std::byte> /*data*/) override {}
+  void Write(uint64_t /*offset*/, std::span<const std::byte> data) override {
+    if (data[0] == std::byte{trigger_}) act_();
+  }
+
+ private:
+  const uint8_t trigger_;
+  const std::function<void()> act_;
+};
+
+absl::Status AddDevices(const Vm& vm, const arch::BoardConfig& config, arch::Board& board) {
+  const auto add_power_register = [&](uint16_t port, uint8_t trigger, VcpuEvent event) {
+    board.devices.push_back(
+        std::make_unique<PowerRegister>(trigger, std::bind_front(config.on_power_event, event)));
+    return board.ports.Add(port, 1, *board.devices.back());
+  };
+  constexpr uint8_t kSleepEnable = 1 << 5;  // ACPI 6.5, 4.8.3.7.
+  constexpr uint8_t kPulseResetLine = 0xfe;  // The only 8042 command that we know.
+  RETURN_IF_ERROR(
+      add_power_register(kSleepPort, kSleepTypeSoftOff << 2 | kSleepEnable, VcpuEvent::kPowerOff));
+  RETURN_IF_ERROR(add_power_register(kResetPort, kResetValue, VcpuEvent::kReset));
+  RETURN_IF_ERROR(add_power_register(kKeyboardCommandPort, kPulseResetLine, VcpuEvent::kReset));
+
+  board.console = Uart::Create(config.console, vm.Line(kUartIrq));
+  return board.ports.Add(kUartPort, Uart::kWindowSize, *board.console);
+}
+
+// Sets bits that firmware would have set. The guest runs without any that this KVM refuses.
+void SetMsrBits(const Vcpu& vcpu, uint32_t index, uint64_t bits) {
+  struct {
+    uint32_t count = 1;
+    uint32_t padding = 0;
+    kvm_msr_entry entry{};
+  } msrs;
+  auto* header = reinterpret_cast<kvm_msrs*>(&msrs);
+  msrs.entry.index = index;
+  if (IOCTL(vcpu.fd(), KVM_GET_MSRS, header).value_or(0) != 1) return;
+  msrs.entry.data |= bits;
+  IOCTL(vcpu.fd(), KVM_SET_MSRS, header).IgnoreError();
+}
+
+void SetFirmwareMsrs(const Vcpu& vcpu) {
+  SetMsrBits(vcpu, 0x1a0, 1 << 0);        // IA32_MISC_ENABLE: fast strings.
+  SetMsrBits(vcpu, 0x2ff, 1 << 11 | 6);   // IA32_MTRR_DEF_TYPE: enabled, write-back.
+  SetMsrBits(vcpu, 0xc0010015, 1 << 24);  // AMD's HWCR: the TSC counts at the P0 frequency.
+}
+
+}  // namespace
+}  // namespace kvmcore::x86_64
+
+namespace kvmcore::arch {
+
+using namespace x86_64;  // NOLINT(google-build-using-namespace)
+
+bool KvmIsHardwareBacked() {
+  const auto has_ecx_bit = [](uint32_t leaf, int bit) {
+    uint32_t ecx = 0;
+    uint32_t unused = 0;
+    return __get_cpuid(leaf, &unused, &unused, &ecx, &unused) != 0 && (ecx >> bit & 1) != 0;
+  };
+  const bool vmx_or_svm = has_ecx_bit(1, 5) || has_ecx_bit(0x80000001, 2);
+  std::error_code ignored;
+  return vmx_or_svm && !std::filesystem::exists("/sys/module/kvm_pvm", ignored);
+}
+
+absl::Status CheckAddressable(const Kvm& kvm, uint64_t ram_size) {
+  const uint64_t end = RamRanges(ram_size).back().end().value();
+  if (end <= 64_GiB) return absl::OkStatus();  // Every x86-64 CPU has 36 bits.
+  ASSIGN_OR_RETURN(const Cpuid cpuid, SupportedCpuid(kvm));
+  const uint64_t limit = uint64_t{1} << PhysicalAddressBits(cpuid);
+  if (end <= limit) return absl::OkStatus();
+  return OutOfRange("{} of memory is more than this CPU can address; its limit is {}",
+                    FormatSize(ram_size), FormatSize(limit - kDeviceHole.size));
+}
+
+absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& config) {
+  RETURN_IF_ERROR(IOCTL(vm.fd(), KVM_SET_TSS_ADDR, kKvmTss.value()).status());
+  // Before the vCPUs, each of which then gets a local APIC.
+  RETURN_IF_ERROR(IOCTL(vm.fd(), KVM_CREATE_IRQCHIP).status());
+
+  Board board;
+  RETURN_IF_ERROR(AddDevices(vm, config, board));
+  ASSIGN_OR_RETURN(const Cpuid cpuid, SupportedCpuid(kvm));
+  for (uint32_t id = 0; id < config.vcpus; ++id) {
+    ASSIGN_OR_RETURN(std::unique_ptr<Vcpu> vcpu, vm.CreateVcpu(id));
+    RETURN_IF_ERROR(SetCpuid(*vcpu, WithTopology(cpuid, id, config.vcpus)));
+    SetFirmwareMsrs(*vcpu);
+    board.vcpus.push_back(std::move(vcpu));
+  }
+  // The others wait for the guest to start them.
+  const auto enter = config.kernel.protocol == BootProtocol::kPvh ? EnterProtectedMode : EnterLongMode;
+  RETURN_IF_ERROR(enter(*board.vcpus[0], config.kernel.entry, kBootInfo));
+  return board;
+}
+
+void NotePause(Vcpu& vcpu) {
+  // Fails for a guest that does not use kvm-clock, and so has no way to hear it.
+  IOCTL(vcpu.fd(), KVM_KVMCLOCK_CTRL).IgnoreError();
+}
+
+std::string DescribeState(const Vcpu& vcpu) {
+  kvm_regs r{};
+  kvm_sregs s{};
+  if (!IOCTL(vcpu.fd(), KVM_GET_REGS, &r).ok() || !IOCTL(vcpu.fd(), KVM_GET_SREGS, &s).ok()) {
+    return "the registers cannot be read";
+  }
+  return fmt::format(
+      "rip={:016x} rsp={:016x} rbp={:016x} rflags={:x}\n"
+      "rax={:016x} rbx={:016x} rcx={:016x} rdx={:016x}\n"
+      "rsi={:016x} rdi={:016x} r8 ={:016x} r9 ={:016x}\n"
+      "r10={:016x} r11={:016x} r12={:016x} r13={:016x}\n"
+      "r14={:016x} r15={:016x} gdt={:016x} idt={:016x}\n"
+      "cr0={:016x} cr2={:016x} cr3={:016x} cr4={:016x}\n"
+      "efer={:x} cs={:04x} ss={:04x} ring={}",
+      r.rip, r.rsp, r.rbp, r.rflags, r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.r8, r.r9, r.r10,
+      r.r11, r.r12, r.r13, r.r14, r.r15, s.gdt.base, s.idt.base, s.cr0, s.cr2, s.cr3, s.cr4, s.efer,
+      s.cs.selector, s.ss.selector, s.ss.dpl);
+}
+
+}  // namespace kvmcore::arch

@@ -1,0 +1,27 @@
+// What CPUID tells a guest: all that KVM supports, in one socket of single-threaded cores.
+#pragma once
+
+#include <linux/kvm.h>
+
+#include <cstdint>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "kvmcore/kvm/kvm.h"
+#include "kvmcore/kvm/vcpu.h"
+
+namespace kvmcore::x86_64 {
+
+using Cpuid = std::vector<kvm_cpuid_entry2>;
+
+absl::StatusOr<Cpuid> SupportedCpuid(const Kvm& kvm);
+
+// `cpuid` as core number `id` of `count` sees it. The number is also its APIC id.
+Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count);
+
+absl::Status SetCpuid(Vcpu& vcpu, const Cpuid& cpuid);
+
+uint32_t PhysicalAddressBits(const Cpuid& cpuid);
+
+}  // namespace kvmcore::x86_64

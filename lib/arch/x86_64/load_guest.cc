@@ -1,0 +1,117 @@
+// RAM's place in the address map, and the structures that each boot protocol leaves in it.
+#include <asm/bootparam.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "arch/arch.h"
+#include "arch/x86_64/acpi.h"
+#include "arch/x86_64/entry.h"
+#include "arch/x86_64/layout.h"
+#include "base/bits.h"
+#include "base/status.h"
+
+namespace kvmcore::x86_64 {
+namespace {
+
+// Xen's hvm_memmap_table_entry. An E820 entry is its first three fields.
+struct MemoryMapEntry {
+  enum Type : uint32_t { kRam = 1, kReserved = 2 };  // NOLINT(performance-enum-size)
+
+  uint64_t address = 0;
+  uint64_t size = 0;
+  Type type = {};
+  uint32_t reserved = 0;
+};
+
+std::vector<MemoryMapEntry> MemoryMap(uint64_t ram_size) {
+  std::vector<MemoryMapEntry> map = {
+      {0, kLegacyArea.start.value(), MemoryMapEntry::kRam},
+      {kLegacyArea.start.value(), kLegacyArea.size, MemoryMapEntry::kReserved},
+  };
+  for (const GuestRange& ram : arch::RamRanges(ram_size)) {
+    const GuestAddress start = std::max(ram.start, kLegacyArea.end());
+    map.push_back({start.value(), ram.end() - start, MemoryMapEntry::kRam});
+  }
+  return map;
+}
+
+absl::Status WriteBootParams(const LoadedKernel& kernel, const std::vector<MemoryMapEntry>& map,
+                             GuestMemory& memory) {
+  constexpr uint8_t kUnregisteredLoader = 0xff;
+  boot_params params{};
+  std::ranges::copy(kernel.image.setup_header, &WritableBytesOf(params)[kSetupHeaderOffset]);
+  params.hdr.boot_flag = 0xaa55;
+  std::memcpy(&params.hdr.header, "HdrS", sizeof(params.hdr.header));
+  params.hdr.type_of_loader = kUnregisteredLoader;
+  params.hdr.cmd_line_ptr = kCmdline.value();
+  params.hdr.ramdisk_image = kernel.initrd.start.value();
+  params.hdr.ramdisk_size = kernel.initrd.size;
+  params.acpi_rsdp_addr = kAcpiTables.start.value();
+  for (const MemoryMapEntry& entry : map) {
+    params.e820_table[params.e820_entries++] = {entry.address, entry.size, entry.type};
+  }
+  return memory.Write(kBootInfo, BytesOf(params));
+}
+
+// Xen's hvm_start_info, version 1, followed by what it points to.
+struct PvhStartInfo {
+  uint32_t magic = 0x336ec578;
+  uint32_t version = 1;
+  uint32_t flags = 0;
+  uint32_t nr_modules = 0;
+  uint64_t modlist_paddr = kBootInfo.value() + offsetof(PvhStartInfo, initrd);
+  uint64_t cmdline_paddr = kCmdline.value();
+  uint64_t rsdp_paddr = kAcpiTables.start.value();
+  uint64_t memmap_paddr = kBootInfo.value() + sizeof(PvhStartInfo);
+  uint32_t memmap_entries = 0;
+  uint32_t reserved = 0;
+  std::array<uint64_t, 4> initrd{};  // hvm_modlist_entry: address, size, command line, reserved.
+};
+
+absl::Status WriteStartInfo(const LoadedKernel& kernel, const std::vector<MemoryMapEntry>& map,
+                            GuestMemory& memory) {
+  const PvhStartInfo info = {
+      .nr_modules = kernel.initrd.size != 0 ? 1U : 0U,
+      .memmap_entries = static_cast<uint32_t>(map.size()),
+      .initrd = {kernel.initrd.start.value(), kernel.initrd.size},
+  };
+  RETURN_IF_ERROR(memory.Write(kBootInfo, BytesOf(info)));
+  return memory.Write(GuestAddress(info.memmap_paddr), std::as_bytes(std::span(map)));
+}
+
+}  // namespace
+}  // namespace kvmcore::x86_64
+
+namespace kvmcore::arch {
+
+using namespace x86_64;  // NOLINT(google-build-using-namespace)
+
+std::string_view DefaultCmdline() { return "console=ttyS0 panic=-1 pci=off"; }
+
+std::vector<GuestRange> RamRanges(uint64_t size) {
+  const uint64_t low = std::min(size, kDeviceHole.start.value());
+  std::vector<GuestRange> ranges = {{GuestAddress(0), low}};
+  if (size > low) ranges.push_back({kDeviceHole.end(), size - low});
+  return ranges;
+}
+
+absl::StatusOr<LoadedKernel> LoadGuest(const BootSource& source, uint32_t vcpus, uint64_t ram_size,
+                                       GuestMemory& memory) {
+  const GuestRange room = {kLegacyArea.end(), RamRanges(ram_size)[0].end() - kLegacyArea.end()};
+  ASSIGN_OR_RETURN(LoadedKernel kernel, LoadKernel(source, Architecture::kX86_64, memory, room));
+
+  const std::string acpi = BuildAcpiTables(vcpus);
+  RETURN_IF_ERROR(memory.Write(kAcpiTables.start, std::as_bytes(std::span(acpi))));
+  RETURN_IF_ERROR(memory.Write(kCmdline, std::as_bytes(std::span(source.cmdline))));
+  if (kernel.image.protocol == BootProtocol::kPvh) {
+    RETURN_IF_ERROR(WriteStartInfo(kernel, MemoryMap(ram_size), memory));
+  } else {
+    RETURN_IF_ERROR(WriteBootParams(kernel, MemoryMap(ram_size), memory));
+    RETURN_IF_ERROR(WriteLongModeTables(memory));
+  }
+  return kernel;
+}
+
+}  // namespace kvmcore::arch

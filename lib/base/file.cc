@@ -1,0 +1,41 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/status.h"
+
+namespace kvmcore {
+
+absl::StatusOr<InputFile> InputFile::Open(std::string_view role,
+                                          const std::filesystem::path& path) {
+  std::string name = fmt::format("{} {}", role, Quote(path.native()));
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  struct stat info{};
+  if (!fd || fstat(fd.get(), &info) != 0) return ErrnoError("cannot open {}", name);
+  if (!S_ISREG(info.st_mode)) return InvalidArgument("{} is not a regular file", name);
+  if (info.st_size == 0) return InvalidArgument("{} is empty", name);
+  return InputFile(std::move(fd), std::move(name), info.st_size);
+}
+
+absl::Status InputFile::CheckHolds(uint64_t offset, uint64_t size) const {
+  if (offset <= size_ && size <= size_ - offset) return absl::OkStatus();
+  return InvalidArgument("{} is truncated: it has {} bytes, but should have {} from offset {}",
+                         name_, size_, size, offset);
+}
+
+absl::Status InputFile::Read(uint64_t offset, std::span<std::byte> buffer) const {
+  RETURN_IF_ERROR(CheckHolds(offset, buffer.size()));
+  while (!buffer.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        pread(fd_.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset)));
+    if (count < 0) return ErrnoError("cannot read {}", name_);
+    if (count == 0) return DataLoss("{} shrank while it was open", name_);
+    buffer = buffer.subspan(count);
+    offset += count;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,39 @@
+// A regular file that is read at given offsets. Thread-safe.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "kvmcore/base/fd.h"
+
+namespace kvmcore {
+
+class InputFile {
+ public:
+  // `role` is what messages call the file, such as "kernel".
+  static absl::StatusOr<InputFile> Open(std::string_view role, const std::filesystem::path& path);
+
+  // Role and path, for messages.
+  const std::string& name() const { return name_; }
+  uint64_t size() const { return size_; }
+
+  // Fails, calling the file truncated, unless it holds all of these bytes.
+  absl::Status CheckHolds(uint64_t offset, uint64_t size) const;
+  // Fills all of `buffer`, or fails.
+  absl::Status Read(uint64_t offset, std::span<std::byte> buffer) const;
+
+ private:
+  InputFile(Fd fd, std::string name, uint64_t size)
+      : fd_(std::move(fd)), name_(std::move(name)), size_(size) {}
+
+  Fd fd_;
+  std::string name_;
+  uint64_t size_;
+};
+
+}  // namespace kvmcore

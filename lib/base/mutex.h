@@ -1,0 +1,42 @@
+// `std::mutex` with Clang's thread-safety annotations. (Debian's `absl::Mutex` is not built for
+// ThreadSanitizer, which then reports false races.)
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include <absl/base/thread_annotations.h>
+
+namespace kvmcore {
+
+class ABSL_LOCKABLE Mutex {
+ private:
+  friend class MutexLock;
+  friend class Condition;
+  std::mutex mutex_;
+};
+
+class ABSL_SCOPED_LOCKABLE MutexLock {
+ public:
+  explicit MutexLock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) : lock_(mutex.mutex_) {}
+  ~MutexLock() ABSL_UNLOCK_FUNCTION() = default;
+
+ private:
+  std::scoped_lock<std::mutex> lock_;
+};
+
+class Condition {
+ public:
+  // May return spuriously: call it in a loop.
+  void Wait(Mutex& mutex) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    std::unique_lock lock(mutex.mutex_, std::adopt_lock);
+    condition_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
+    lock.release();
+  }
+  void NotifyAll() { condition_.notify_all(); }
+
+ private:
+  std::condition_variable condition_;
+};
+
+}  // namespace kvmcore

@@ -1,0 +1,35 @@
+#include "base/thread.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <system_error>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "base/status.h"
+
+namespace kvmcore {
+
+absl::StatusOr<std::jthread> StartThread(const std::string& name, std::function<void()> body) {
+  // The thread inherits the mask, so it has no moment in which it could take a signal.
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS}) sigdelset(&blocked, fault);
+  sigset_t previous;
+  pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); };
+
+  try {
+    return std::jthread([name, body = std::move(body)] {
+      prctl(PR_SET_NAME, name.c_str());
+      body();
+    });
+  } catch (const std::system_error& error) {
+    return ResourceExhausted("cannot start thread {}: {}; raise the limit on tasks", name,
+                             error.what());
+  }
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,92 @@
+#include "boot/loader.h"
+
+#include <algorithm>
+
+#include "base/bits.h"
+#include "base/status.h"
+#include "kvmcore/base/units.h"
+
+namespace kvmcore {
+namespace {
+
+constexpr size_t kMaxCmdlineLength = 64_KiB - 1;  // Whatever the kernel claims.
+
+absl::Status CheckCmdline(std::string_view cmdline, const KernelImage& image) {
+  const size_t limit = std::min(image.max_cmdline_length, kMaxCmdlineLength);
+  if (cmdline.size() > limit) {
+    return InvalidArgument("the command line has {} bytes, but this kernel takes at most {}",
+                           cmdline.size(), limit);
+  }
+  if (cmdline.find('\0') != std::string_view::npos) {
+    return InvalidArgument("the command line holds a NUL byte, which would cut it short");
+  }
+  return absl::OkStatus();
+}
+
+// Returns the end of the highest segment.
+absl::StatusOr<GuestAddress> CheckPlacement(const InputFile& file, const KernelImage& image,
+                                            GuestRange room) {
+  GuestAddress end = room.start;
+  for (const KernelImage::Segment& segment : image.segments) {
+    const GuestRange wanted = segment.memory;
+    if (wanted.start < room.start || wanted.end() < wanted.start) {
+      return InvalidArgument("{} asks to be loaded at {}, but a kernel must lie above {}",
+                             file.name(), wanted, room.start);
+    }
+    end = std::max(end, wanted.end());
+  }
+  if (end > room.end()) {
+    return ResourceExhausted("{} does not fit: it needs memory up to {}, but boot memory ends at {}",
+                             file.name(), FormatSize(end.value()), FormatSize(room.end().value()));
+  }
+  return end;
+}
+
+absl::Status CopyIn(const InputFile& file, uint64_t offset, GuestRange to, GuestMemory& memory) {
+  constexpr uint64_t kPinSize = 4_MiB;
+  for (uint64_t done = 0; done < to.size; done += kPinSize) {
+    const GuestRange part = {to.start + done, std::min(kPinSize, to.size - done)};
+    ASSIGN_OR_RETURN(const Pin pin, memory.PinRange(part, Access::kWrite));
+    for (const iovec& buffer : pin.buffers()) {
+      RETURN_IF_ERROR(file.Read(offset, {static_cast<std::byte*>(buffer.iov_base), buffer.iov_len}));
+      offset += buffer.iov_len;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GuestRange> LoadInitrd(const std::filesystem::path& path, GuestAddress floor,
+                                      GuestAddress ceiling, GuestMemory& memory) {
+  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open("initrd", path));
+  const uint64_t bottom = AlignUp(floor.value(), kFrameSize);
+  const uint64_t top = std::max(AlignDown(ceiling.value(), kFrameSize), bottom);
+  if (file.size() > top - bottom) {
+    return ResourceExhausted("{} does not fit: it has {}, and {} of boot memory is free above the kernel",
+                             file.name(), FormatSize(file.size()), FormatSize(top - bottom));
+  }
+  const GuestRange range = {GuestAddress(AlignDown(top - file.size(), kFrameSize)), file.size()};
+  RETURN_IF_ERROR(CopyIn(file, 0, range, memory));
+  return range;
+}
+
+}  // namespace
+
+absl::StatusOr<LoadedKernel> LoadKernel(const BootSource& source, Architecture host,
+                                        GuestMemory& memory, GuestRange room) {
+  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open("kernel", source.kernel));
+  LoadedKernel loaded;
+  ASSIGN_OR_RETURN(loaded.image, ParseKernel(file, host));
+  RETURN_IF_ERROR(CheckCmdline(source.cmdline, loaded.image));
+  ASSIGN_OR_RETURN(const GuestAddress kernel_end, CheckPlacement(file, loaded.image, room));
+  if (!source.initrd.empty()) {
+    const GuestAddress ceiling = std::min(room.end(), loaded.image.initrd_ceiling);
+    ASSIGN_OR_RETURN(loaded.initrd, LoadInitrd(source.initrd, kernel_end, ceiling, memory));
+  }
+  for (const KernelImage::Segment& segment : loaded.image.segments) {
+    RETURN_IF_ERROR(
+        CopyIn(file, segment.file_offset, {segment.memory.start, segment.file_size}, memory));
+  }
+  return loaded;
+}
+
+}  // namespace kvmcore

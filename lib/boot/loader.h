@@ -1,0 +1,30 @@
+// Puts a kernel and its initrd into guest memory.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+#include "boot/kernel_image.h"
+#include "kvmcore/memory/guest_memory.h"
+
+namespace kvmcore {
+
+struct BootSource {
+  std::filesystem::path kernel;
+  std::filesystem::path initrd;  // Empty for none.
+  std::string cmdline;
+};
+
+struct LoadedKernel {
+  KernelImage image;
+  GuestRange initrd;  // Empty for none.
+};
+
+// Loads both into `room`, which is zeroed RAM: the kernel where it asks to be, and the initrd as
+// high as it may go. Checks that the kernel will take the command line.
+absl::StatusOr<LoadedKernel> LoadKernel(const BootSource& source, Architecture host,
+                                        GuestMemory& memory, GuestRange room);
+
+}  // namespace kvmcore

@@ -1,0 +1,45 @@
+#include "kvmcore/kvm/vm.h"
+
+#include <linux/kvm.h>
+#include <sys/mman.h>
+
+#include "base/bits.h"
+#include "base/ioctl.h"
+#include "base/mapping.h"
+#include "kvm/slot_mirror.h"
+
+namespace kvmcore {
+
+absl::StatusOr<std::unique_ptr<Vm>> Vm::Create(const Kvm& kvm, GuestMemory& memory) {
+  ASSIGN_OR_RETURN(const int mapping_size, IOCTL(kvm.fd(), KVM_GET_VCPU_MMAP_SIZE));
+  ASSIGN_OR_RETURN(const int fd, IOCTL(kvm.fd(), KVM_CREATE_VM));
+  std::unique_ptr<Vm> vm(new Vm(Fd(fd), mapping_size));
+  ASSIGN_OR_RETURN(vm->slots_, SlotMirror::Attach(fd, memory));
+  return vm;
+}
+
+Vm::Vm(Fd fd, uint64_t vcpu_mapping_size)
+    : fd_(std::move(fd)), vcpu_mapping_size_(vcpu_mapping_size) {}
+
+Vm::~Vm() = default;
+
+absl::StatusOr<std::unique_ptr<Vcpu>> Vm::CreateVcpu(uint32_t id) {
+  const absl::StatusOr<int> created = IOCTL(fd(), KVM_CREATE_VCPU, uint64_t{id});
+  if (!created.ok()) return WithContext(fmt::format("vCPU {}", id), created.status());
+  Fd vcpu(*created);
+  ASSIGN_OR_RETURN(Mapping run,
+                   Mapping::Create(vcpu_mapping_size_, HostPageSize(), MAP_SHARED, vcpu.get()));
+  return std::unique_ptr<Vcpu>(new Vcpu(id, std::move(vcpu), std::move(run)));
+}
+
+InterruptLine Vm::Line(uint32_t irq) const {
+  return [fd = fd(), irq](bool asserted) {
+    kvm_irq_level level{};
+    level.irq = irq;
+    level.level = asserted ? 1 : 0;
+    // Fails only when there is no such input, and a wire to nowhere does nothing.
+    IOCTL(fd, KVM_IRQ_LINE, &level).IgnoreError();
+  };
+}
+
+}  // namespace kvmcore

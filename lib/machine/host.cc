@@ -1,0 +1,24 @@
+#include "kvmcore/machine/host.h"
+
+#include <algorithm>
+
+#include "arch/arch.h"
+#include "kvmcore/machine/config.h"
+#include "paging/userfaultfd.h"
+
+namespace kvmcore {
+
+HostReport ProbeHost() {
+  HostReport report;
+  report.userfaultfd = OpenUserfaultfd().status();
+  const absl::StatusOr<Kvm> kvm = Kvm::Open();
+  GuestMemory memory;
+  report.kvm = kvm.ok() ? Vm::Create(*kvm, memory).status() : kvm.status();
+  if (!report.kvm.ok()) return report;
+  report.hardware_backed = arch::KvmIsHardwareBacked();
+  report.max_vcpus = std::min(kvm->max_vcpus(), kMaxVcpus);
+  report.max_slots = kvm->max_slots();
+  return report;
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,112 @@
+#include "machine/life_cycle.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "base/thread.h"
+
+namespace kvmcore {
+
+LifeCycle::LifeCycle(const arch::Board& board, size_t vcpus, int kick_signal)
+    : board_(board),
+      kick_signal_(kick_signal),
+      gate_(vcpus, [&board](size_t vcpu) { board.vcpus[vcpu]->Kick(); }) {}
+
+absl::Status LifeCycle::Start() {
+  const MutexLock lock(mutex_);
+  if (std::exchange(started_, true)) {
+    return FailedPrecondition("the machine was started before; create another to run again");
+  }
+  for (const std::unique_ptr<Vcpu>& vcpu : board_.vcpus) {
+    absl::StatusOr<std::jthread> thread =
+        StartThread(fmt::format("vcpu{}", vcpu->id()), [this, &vcpu] { RunThread(*vcpu); });
+    if (!thread.ok()) {
+      outcome_.emplace(thread.status());
+      gate_.ShutDown();
+      return thread.status();
+    }
+    threads_.push_back(*std::move(thread));
+    ++live_threads_;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<StopReason> LifeCycle::Wait() {
+  const MutexLock lock(mutex_);
+  while (live_threads_ != 0 || !outcome_) changed_.Wait(mutex_);
+  return *outcome_;
+}
+
+void LifeCycle::Pause() {
+  {
+    const MutexLock lock(mutex_);
+    if (!std::exchange(paused_, true)) gate_.Close();
+  }
+  gate_.AwaitEmpty();  // Without the lock, so that a slow vCPU does not hold up `Stop`.
+}
+
+void LifeCycle::Resume() {
+  const MutexLock lock(mutex_);
+  if (std::exchange(paused_, false)) gate_.Open();
+}
+
+MachineState LifeCycle::state() const {
+  const MutexLock lock(mutex_);
+  if (outcome_) return MachineState::kStopped;
+  if (!started_) return MachineState::kCreated;
+  return paused_ ? MachineState::kPaused : MachineState::kRunning;
+}
+
+void LifeCycle::Finish(absl::StatusOr<StopReason> outcome) {
+  const MutexLock lock(mutex_);
+  if (outcome_) return;
+  outcome_.emplace(std::move(outcome));
+  gate_.ShutDown();
+  changed_.NotifyAll();
+}
+
+void LifeCycle::Handle(VcpuEvent event) {
+  if (event == VcpuEvent::kPowerOff) Finish(StopReason::kPowerOff);
+  if (event == VcpuEvent::kReset) Finish(StopReason::kReboot);
+  if (event == VcpuEvent::kTripleFault) Finish(StopReason::kTripleFault);
+}
+
+void LifeCycle::RunThread(Vcpu& vcpu) {
+  if (const absl::Status status = RunVcpu(vcpu); !status.ok()) {
+    Finish(WithContext(fmt::format("vCPU {}", vcpu.id()), status));
+  }
+  const MutexLock lock(mutex_);
+  --live_threads_;
+  changed_.NotifyAll();
+}
+
+absl::Status LifeCycle::RunVcpu(Vcpu& vcpu) {
+  RETURN_IF_ERROR(vcpu.AcceptKicks(kick_signal_));
+  while (true) {
+    const PauseGate::Passage passage = gate_.Enter(vcpu.id());
+    if (passage == PauseGate::Passage::kShutDown) return absl::OkStatus();
+    if (passage == PauseGate::Passage::kAfterPause) arch::NotePause(vcpu);
+    const absl::StatusOr<VcpuExit> exit = vcpu.Run();
+    const std::string registers = exit.ok() ? "" : arch::DescribeState(vcpu);
+    gate_.Leave(vcpu.id());
+
+    if (!exit.ok()) {
+      return {exit.status().code(), std::string(exit.status().message()) + '\n' + registers};
+    }
+    Dispatch(*exit);
+  }
+}
+
+void LifeCycle::Dispatch(const VcpuExit& exit) {
+  if (const auto* mmio = std::get_if<MmioExit>(&exit)) {
+    board_.mmio.Access(mmio->address.value(), mmio->is_write, mmio->data);
+  } else if (const auto* io = std::get_if<PortExit>(&exit)) {
+    for (size_t done = 0; done < io->data.size(); done += io->width) {
+      board_.ports.Access(io->port, io->is_write, io->data.subspan(done, io->width));
+    }
+  } else {
+    Handle(std::get<VcpuEvent>(exit));
+  }
+}
+
+}  // namespace kvmcore

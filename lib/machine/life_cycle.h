@@ -1,0 +1,51 @@
+// Runs a board's vCPUs, each on a thread, from start to stop. Thread-safe. The methods are
+// `Machine`'s, and are documented there.
+#pragma once
+
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "arch/arch.h"
+#include "base/mutex.h"
+#include "kvmcore/machine/machine.h"
+#include "machine/pause_gate.h"
+
+namespace kvmcore {
+
+class LifeCycle {
+ public:
+  // `board` outlives this, and has `vcpus` vCPUs by the time of `Start`.
+  LifeCycle(const arch::Board& board, size_t vcpus, int kick_signal);
+  ~LifeCycle() { Finish(StopReason::kStopped); }
+
+  absl::Status Start();
+  absl::StatusOr<StopReason> Wait();
+  void Pause();
+  void Resume();
+  MachineState state() const;
+
+  // Ends the run. The first outcome stands.
+  void Finish(absl::StatusOr<StopReason> outcome);
+  // Acts on what KVM or a device reports.
+  void Handle(VcpuEvent event);
+
+ private:
+  void RunThread(Vcpu& vcpu);
+  absl::Status RunVcpu(Vcpu& vcpu);
+  void Dispatch(const VcpuExit& exit);
+
+  const arch::Board& board_;
+  const int kick_signal_;
+  PauseGate gate_;
+
+  mutable Mutex mutex_;
+  Condition changed_;
+  bool started_ ABSL_GUARDED_BY(mutex_) = false;
+  bool paused_ ABSL_GUARDED_BY(mutex_) = false;
+  size_t live_threads_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<absl::StatusOr<StopReason>> outcome_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::jthread> threads_ ABSL_GUARDED_BY(mutex_);  // Last, so joined first.
+};
+
+}  // namespace kvmcore

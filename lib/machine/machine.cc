@@ -1,0 +1,104 @@
+// Assembles a machine from its parts.
+#include "kvmcore/machine/machine.h"
+
+#include "arch/arch.h"
+#include "base/bits.h"
+#include "base/status.h"
+#include "machine/life_cycle.h"
+
+namespace kvmcore {
+namespace {
+
+absl::Status CheckLimits(const MachineConfig& config) {
+  if (config.kernel.empty()) return InvalidArgument("no kernel was given");
+  if (config.vcpus < 1 || config.vcpus > kMaxVcpus) {
+    return InvalidArgument("a machine has 1 to {} vCPUs, not {}", kMaxVcpus, config.vcpus);
+  }
+  if (config.memory < kMinMemory || config.memory > kMaxMemory) {
+    return InvalidArgument("a machine has {} to {} of memory, not {}", FormatSize(kMinMemory),
+                           FormatSize(kMaxMemory), FormatSize(config.memory));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckHost(const Kvm& kvm, const MachineConfig& config, const KernelImage& kernel) {
+  if (config.vcpus > kvm.max_vcpus()) {
+    return OutOfRange("this host's KVM allows {} vCPUs, not {}", kvm.max_vcpus(), config.vcpus);
+  }
+  if (kernel.is_linux && !config.allow_software_kvm && !arch::KvmIsHardwareBacked()) {
+    return FailedPrecondition(
+        "this host's KVM is a software backend, on which stock Linux is too slow to boot; use a "
+        "host with VMX or SVM, or allow software KVM for a kernel that was built for it");
+  }
+  return arch::CheckAddressable(kvm, config.memory);
+}
+
+class KvmMachine final : public Machine {
+ public:
+  explicit KvmMachine(const MachineConfig& config)
+      : life_(board_, config.vcpus, config.kick_signal) {}
+
+  absl::Status Assemble(const MachineConfig& config) {
+    const uint64_t ram_size = AlignUp(config.memory, HostPageSize());
+    RETURN_IF_ERROR(AddRam(ram_size));
+    // Before KVM is opened, so that bad input gets the same answer on every host.
+    const BootSource source = {config.kernel, config.initrd,
+                               config.cmdline.value_or(std::string(arch::DefaultCmdline()))};
+    ASSIGN_OR_RETURN(const LoadedKernel kernel,
+                     arch::LoadGuest(source, config.vcpus, ram_size, memory_));
+
+    ASSIGN_OR_RETURN(const Kvm kvm, Kvm::Open());
+    RETURN_IF_ERROR(CheckHost(kvm, config, kernel.image));
+    ASSIGN_OR_RETURN(vm_, Vm::Create(kvm, memory_));
+    const arch::BoardConfig board = {
+        .vcpus = config.vcpus,
+        .kernel = kernel.image,
+        .console = config.console,
+        .on_power_event = [this](VcpuEvent event) { life_.Handle(event); },
+    };
+    ASSIGN_OR_RETURN(board_, arch::BuildBoard(kvm, *vm_, board));
+    return absl::OkStatus();
+  }
+
+  absl::Status Start() override { return life_.Start(); }
+  absl::StatusOr<StopReason> Wait() override { return life_.Wait(); }
+  void Pause() override { life_.Pause(); }
+  void Resume() override { life_.Resume(); }
+  void Stop() override { life_.Finish(StopReason::kStopped); }
+  MachineState state() const override { return life_.state(); }
+  size_t SendToConsole(std::string_view input) override { return board_.console->Send(input); }
+  GuestMemory& memory() override { return memory_; }
+
+ private:
+  absl::Status AddRam(uint64_t size) {
+    ASSIGN_OR_RETURN(const HostMemory ram, HostMemory::Anonymous(size));
+    uint64_t offset = 0;
+    for (const GuestRange& range : arch::RamRanges(size)) {
+      RETURN_IF_ERROR(memory_.Create(range.start, ram.Slice(offset, range.size)).status());
+      offset += range.size;
+    }
+    return absl::OkStatus();
+  }
+
+  // Each uses those above it, and so is destroyed before them.
+  GuestMemory memory_;
+  std::unique_ptr<Vm> vm_;
+  arch::Board board_;
+  LifeCycle life_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Machine>> Machine::Create(const MachineConfig& config) {
+  RETURN_IF_ERROR(CheckLimits(config));
+  auto machine = std::make_unique<KvmMachine>(config);
+  RETURN_IF_ERROR(machine->Assemble(config));
+  return machine;
+}
+
+absl::StatusOr<StopReason> Machine::Run() {
+  RETURN_IF_ERROR(Start());
+  return Wait();
+}
+
+}  // namespace kvmcore

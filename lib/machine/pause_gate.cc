@@ -1,0 +1,55 @@
+#include "machine/pause_gate.h"
+
+#include <algorithm>
+
+namespace kvmcore {
+
+PauseGate::Passage PauseGate::Enter(size_t vcpu) {
+  const MutexLock lock(mutex_);
+  while (closers_ != 0 && !shut_down_) changed_.Wait(mutex_);
+  if (shut_down_) return Passage::kShutDown;
+  const Passage passage = paused_[vcpu] ? Passage::kAfterPause : Passage::kDirect;
+  paused_[vcpu] = false;
+  inside_[vcpu] = true;
+  return passage;
+}
+
+void PauseGate::Leave(size_t vcpu) {
+  const MutexLock lock(mutex_);
+  inside_[vcpu] = false;
+  if (closers_ != 0) changed_.NotifyAll();
+}
+
+void PauseGate::Close() {
+  const MutexLock lock(mutex_);
+  if (closers_++ != 0) return;
+  paused_.assign(paused_.size(), true);
+  KickAll();
+}
+
+void PauseGate::Open() {
+  const MutexLock lock(mutex_);
+  if (--closers_ == 0) changed_.NotifyAll();
+}
+
+void PauseGate::AwaitEmpty() {
+  const MutexLock lock(mutex_);
+  while (closers_ != 0 && std::find(inside_.begin(), inside_.end(), true) != inside_.end()) {
+    changed_.Wait(mutex_);
+  }
+}
+
+void PauseGate::ShutDown() {
+  const MutexLock lock(mutex_);
+  shut_down_ = true;
+  KickAll();
+  changed_.NotifyAll();
+}
+
+void PauseGate::KickAll() {
+  for (size_t vcpu = 0; vcpu < inside_.size(); ++vcpu) {
+    if (inside_[vcpu]) kick_(vcpu);
+  }
+}
+
+}  // namespace kvmcore

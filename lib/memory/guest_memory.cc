@@ -1,0 +1,59 @@
+#include "kvmcore/memory/guest_memory.h"
+
+#include <array>
+
+#include "base/status.h"
+#include "memory/pin_table.h"
+#include "memory/slot_table.h"
+
+namespace kvmcore {
+
+GuestMemory::GuestMemory(const GuestMemoryOptions& options)
+    : slots_(std::make_unique<SlotTable>(options.max_slots)),
+      pins_(std::make_unique<PinTable>(options.max_pinned_bytes)) {}
+
+GuestMemory::~GuestMemory() = default;
+
+MemoryView GuestMemory::View() const { return MemoryView(*slots_); }
+
+absl::Status GuestMemory::Read(GuestAddress address, std::span<std::byte> bytes) const {
+  return View().Read(address, bytes);
+}
+
+absl::Status GuestMemory::Write(GuestAddress address, std::span<const std::byte> bytes) {
+  return View().Write(address, bytes);
+}
+
+absl::StatusOr<Pin> GuestMemory::PinRange(GuestRange range, Access access) {
+  return pins_->Acquire(View().set_, range, access);
+}
+
+absl::StatusOr<SlotId> GuestMemory::Create(GuestAddress address, HostMemory host, SlotFlags flags) {
+  const SlotChange change = CreateSlot{address, std::move(host), flags};
+  ASSIGN_OR_RETURN(const std::vector<SlotId> created, Apply({&change, 1}));
+  return created.front();
+}
+
+absl::Status GuestMemory::Delete(SlotId id) {
+  return Apply(std::array{SlotChange(DeleteSlot{id})}).status();
+}
+
+absl::Status GuestMemory::Move(SlotId id, GuestAddress address) {
+  return Apply(std::array{SlotChange(MoveSlot{id, address})}).status();
+}
+
+absl::Status GuestMemory::ChangeFlags(SlotId id, SlotFlags flags) {
+  return Apply(std::array{SlotChange(ChangeSlotFlags{id, flags})}).status();
+}
+
+absl::StatusOr<std::vector<SlotId>> GuestMemory::Apply(std::span<const SlotChange> changes) {
+  return slots_->Apply(changes);
+}
+
+absl::Status GuestMemory::AddListener(SlotListener& listener) {
+  return slots_->AddListener(listener);
+}
+
+void GuestMemory::RemoveListener(SlotListener& listener) { slots_->RemoveListener(listener); }
+
+}  // namespace kvmcore

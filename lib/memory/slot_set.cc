@@ -1,0 +1,78 @@
+#include "memory/slot_set.h"
+
+#include <utility>
+
+namespace kvmcore {
+
+SlotNode::SlotNode(Slot slot, bool is_invalid) : Slot(std::move(slot)), invalid(is_invalid) {
+  for (GuestLink& link : by_guest) {
+    link.end = range().end();
+    link.slot = this;
+  }
+  for (HostLink& link : by_host) {
+    link.start = host.range().start.value();
+    link.end = host.range().end().value();
+    link.slot = this;
+  }
+}
+
+void SlotSet::Replace(SlotNode* before, SlotNode* after) {
+  ReplaceByGuest(before, after);
+  ReplaceByHost(before, after);
+  ReplaceByNumber(before, after);
+  if (before && !before->invalid) {
+    --size_;
+    total_bytes_ -= before->host.size();
+  }
+  if (after && !after->invalid) {
+    ++size_;
+    total_bytes_ += after->host.size();
+  }
+}
+
+void SlotSet::ReplaceByGuest(SlotNode* before, SlotNode* after) {
+  if (before && after && before->address == after->address) {
+    by_guest_.replace_node(by_guest_.iterator_to(before->by_guest[side_]), after->by_guest[side_]);
+    return;
+  }
+  if (before) by_guest_.erase(by_guest_.iterator_to(before->by_guest[side_]));
+  if (after) by_guest_.insert(after->by_guest[side_]);
+}
+
+void SlotSet::ReplaceByHost(SlotNode* before, SlotNode* after) {
+  if (!before) {
+    by_host_.Insert(after->by_host[side_]);
+  } else if (!after) {
+    by_host_.Erase(before->by_host[side_]);
+  } else {
+    by_host_.Replace(before->by_host[side_], after->by_host[side_]);
+  }
+}
+
+void SlotSet::ReplaceByNumber(const SlotNode* before, SlotNode* after) {
+  const uint32_t number = (before ? before : after)->id.number;
+  if (!after) {
+    free_numbers_.push_back(number);
+  } else if (number == by_number_.size()) {
+    by_number_.push_back(nullptr);
+  } else if (!before) {
+    free_numbers_.pop_back();
+  }
+  by_number_[number] = after;
+}
+
+uint32_t SlotSet::NextNumber() const {
+  return free_numbers_.empty() ? static_cast<uint32_t>(by_number_.size()) : free_numbers_.back();
+}
+
+SlotNode* SlotSet::Find(SlotId id) const {
+  SlotNode* slot = id.number < by_number_.size() ? by_number_[id.number] : nullptr;
+  return slot && slot->id == id ? slot : nullptr;
+}
+
+SlotNode* SlotSet::FirstEndingAfter(GuestAddress address) const {
+  const auto link = by_guest_.upper_bound(address);
+  return link == by_guest_.end() ? nullptr : link->slot;
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,110 @@
+// One of the two indexes over a memory's slots: by guest address, by host address and by id.
+// Thread-compatible; `SlotTable` sees to it that no set is edited while it is read.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <boost/intrusive/set.hpp>
+
+#include "base/interval_tree.h"
+#include "kvmcore/memory/slot.h"
+
+namespace kvmcore {
+
+// A slot with the links that put it in both sets. All but the links is immutable.
+struct SlotNode : Slot {
+  struct GuestLink : TreeHook {
+    GuestAddress end;
+    SlotNode* slot = nullptr;
+  };
+  struct HostLink : Interval {
+    SlotNode* slot = nullptr;
+  };
+
+  explicit SlotNode(Slot slot, bool is_invalid = false);
+  SlotNode(const SlotNode&) = delete;
+  SlotNode& operator=(const SlotNode&) = delete;
+
+  // A placeholder for a slot that is being deleted or moved. Readers take it for a hole.
+  const bool invalid;
+  std::array<GuestLink, 2> by_guest;
+  std::array<HostLink, 2> by_host;
+};
+
+// Some of a slot's bytes, or none.
+struct Piece {
+  const SlotNode* slot = nullptr;
+  std::span<std::byte> bytes;
+};
+
+class SlotSet {
+ public:
+  // `side` says which of each node's two links are this set's.
+  explicit SlotSet(size_t side) : side_(side) {}
+
+  // Creates if `before` is null, deletes if `after` is, and otherwise puts one version of a slot
+  // in the place of another. A creation uses `NextNumber()`.
+  void Replace(SlotNode* before, SlotNode* after);
+  uint32_t NextNumber() const;
+
+  // The bytes from `address` to the end of its slot, if the host may access them.
+  Piece Translate(GuestAddress address) const {
+    const SlotNode* slot = FirstEndingAfter(address);
+    if (slot == nullptr || slot->address > address || slot->invalid || slot->flags.kvm_only) return {};
+    return {slot, std::span(slot->host.data(), slot->host.size()).subspan(address - slot->address)};
+  }
+
+  // Unlike readers' look-ups, these include invalid slots.
+  SlotNode* Find(SlotId id) const;
+  SlotNode* FirstEndingAfter(GuestAddress address) const;
+
+  template <typename Visitor>
+  void ForEach(GuestRange range, const Visitor& visit) const {
+    for (auto link = by_guest_.upper_bound(range.start);
+         link != by_guest_.end() && link->slot->range().Overlaps(range); ++link) {
+      visit(*link->slot);
+    }
+  }
+
+  template <typename Visitor>
+  void ForEach(HostRange range, const Visitor& visit) const {
+    by_host_.ForEachOverlap(range.start.value(), range.end().value(),
+                            [&](const SlotNode::HostLink& link) { visit(*link.slot); });
+  }
+
+  // These count valid slots.
+  size_t size() const { return size_; }
+  uint64_t total_bytes() const { return total_bytes_; }
+
+  uint64_t generation() const { return generation_; }
+  void set_generation(uint64_t generation) { generation_ = generation; }
+
+ private:
+  // Slots never overlap in the guest, so their ends are ordered as their starts are.
+  struct End {
+    using type = GuestAddress;
+    GuestAddress operator()(const SlotNode::GuestLink& link) const { return link.end; }
+  };
+
+  void ReplaceByGuest(SlotNode* before, SlotNode* after);
+  void ReplaceByHost(SlotNode* before, SlotNode* after);
+  void ReplaceByNumber(const SlotNode* before, SlotNode* after);
+
+  const size_t side_;
+  uint64_t generation_ = 0;
+  size_t size_ = 0;
+  uint64_t total_bytes_ = 0;
+  boost::intrusive::set<SlotNode::GuestLink, boost::intrusive::key_of_value<End>> by_guest_;
+  IntervalTree<SlotNode::HostLink> by_host_;
+  // Numbers are dense, so the hash table by id needs no hash function and has no collisions.
+  std::vector<SlotNode*> by_number_;
+  // A stack, so that undoing changes in reverse restores the order in which numbers are given out.
+  std::vector<uint32_t> free_numbers_;
+};
+
+inline constexpr GuestRange kAllGuestAddresses = {GuestAddress(0), uint64_t{1} << 52};
+
+}  // namespace kvmcore

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# Sourced by every script: where things are, installing packages, and building.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+
+# Progress goes to standard error, which leaves standard output to results.
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+wrong_call() {
+  say "usage: $*"
+  exit 2
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local log
+  log=$("$@" 2>&1 </dev/null) && return
+  printf '%s\n' "$log" >&2
+  die "failed: $*"
+}
+
+# Installs those of the named Debian packages that are missing.
+need() {
+  command -v dpkg-query >/dev/null || die "this script needs Debian 12; elsewhere, build with CMake"
+  local package missing=() sudo=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; install those as root, then try again"
+    sudo=(sudo)
+  fi
+  quietly "${sudo[@]}" apt-get update
+  quietly "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# configure PRESET
+configure() {
+  need g++ cmake ninja-build pkg-config libabsl-dev libboost-dev libfmt-dev libcli11-dev \
+    nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev
+  [[ $1 == release ]] || need clang-22 libclang-rt-22-dev
+  [[ -f $root/build/$1/build.ninja ]] || quietly cmake -S "$root" --preset "$1"
+}
+
+# build PRESET TARGET...
+build() {
+  configure "$1"
+  say "building ${*:2} ($1)"
+  quietly cmake --build "$root/build/$1" --parallel "$(nproc)" --target "${@:2}"
+}
+
+# Prints what is behind /dev/kvm: hardware, software, or none if we cannot use it.
+kvm_backend() {
+  local report
+  report=$("$root/build/${1:-release}/bin/vmm" doctor --json) || true
+  if [[ $report =~ \"backend\":\ \"([a-z]+)\" ]]; then echo "${BASH_REMATCH[1]}"; else echo none; fi
+}

@@ -1,0 +1,35 @@
+// Scratch files, and where the build leaves things.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace kvmcore {
+
+inline std::string VmmPath() { return KVMCORE_BINARY_DIR "/bin/vmm"; }
+inline std::string GuestPath(const std::string& name) { return KVMCORE_BINARY_DIR "/guests/" + name; }
+// The Debian guest's "kernel", "vmlinux" or "initrd".
+inline std::string ImagePath(const std::string& name) {
+  return KVMCORE_SOURCE_DIR "/build/images/x86_64/" + name;
+}
+
+std::string ReadFile(const std::filesystem::path& path);
+
+// Removed, with all that it holds, on destruction.
+class ScratchDirectory {
+ public:
+  explicit ScratchDirectory(const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  ScratchDirectory(const ScratchDirectory&) = delete;
+  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
+  ~ScratchDirectory();
+
+  const std::filesystem::path& path() const { return path_; }
+  // Returns the file's path.
+  std::string Write(const std::string& name, std::string_view content) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace kvmcore

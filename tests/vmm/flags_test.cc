@@ -1,0 +1,46 @@
+#include "support/files.h"
+#include "support/kernels.h"
+#include "support/process.h"
+#include "support/testing.h"
+
+namespace kvmcore {
+namespace {
+
+void ExpectRefusal(std::vector<std::string> arguments, int status, const std::string& cause) {
+  arguments.insert(arguments.begin(), VmmPath());
+  const Outcome outcome = Execute(arguments);
+  EXPECT_EQ(outcome.status, status) << cause;
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_THAT(outcome.err, AllOf(testing::MatchesRegex("vmm: [^\n]*\n"), HasSubstr(cause)));
+}
+
+TEST(Flags, AWrongCallGetsOneLineAndStatusTwo) {
+  ExpectRefusal({}, 2, "subcommand");
+  ExpectRefusal({"ru\nn"}, 2, "ru?n");
+  ExpectRefusal({"run"}, 2, "--kernel");
+  for (const char* cpus : {"0", "256", "-1", "two", "4294967297"}) {
+    ExpectRefusal({"run", "--kernel", "k", "--cpus", cpus}, 2, "--cpus");
+  }
+  ExpectRefusal({"run", "--kernel", "k", "--memory", "99999999999999G"}, 2, "too large");
+  ExpectRefusal({"run", "--kernel", "k", "--memory", "536870912"}, 2, "a bare number is MiB");
+  ExpectRefusal({"run", "--kernel", "k", "--memory", "lots"}, 2, "not a size");
+}
+
+TEST(Flags, ABadGuestGetsOneLineAndStatusOne) {
+  const ScratchDirectory files;
+  const std::string kernel = files.Write("a kernel, copied", FakeBzImage());
+  ExpectRefusal({"run", "--kernel", files.path() / "none"}, 1, "No such file");
+  ExpectRefusal({"run", "--kernel", kernel, "--initrd", files.path() / "none"}, 1, "initrd");
+  ExpectRefusal({"run", "--kernel", kernel, "--memory", "20"}, 1, "needs memory up to 24 MiB");
+  ExpectRefusal({"run", "--kernel", kernel, "--memory", "24", "--initrd", kernel}, 1, "not fit");
+  ExpectRefusal({"run", "--kernel", kernel, "--cmdline", std::string(256, 'x')}, 1, "at most 255");
+}
+
+TEST(Flags, HelpNamesTheEscapeKey) {
+  const Outcome outcome = Execute({VmmPath(), "run", "--help"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out, HasSubstr("Ctrl-]"));
+}
+
+}  // namespace
+}  // namespace kvmcore

@@ -1,0 +1,84 @@
+// Debian's unmodified kernel under `vmm run`.
+#include <elf.h>
+#include <fcntl.h>
+
+#include <regex>
+
+#include "support/files.h"
+#include "support/process.h"
+#include "support/testing.h"
+
+namespace kvmcore {
+namespace {
+
+using testing::ContainsRegex;
+
+std::vector<std::string> Boot(const std::string& kernel, int cpus, const std::string& memory,
+                              const std::string& cmdline) {
+  return {VmmPath(),  "run",  "--kernel", kernel, "--initrd",  ImagePath("initrd"),
+          "--memory", memory, "--cpus",   std::to_string(cpus),
+          "--cmdline", "console=ttyS0 panic=-1 pci=off " + cmdline};
+}
+
+// Checks that the guest sees what it was given, logs no warning and powers off.
+void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& memory,
+                     const std::string& top_of_ram) {
+  const Outcome outcome = Execute(Boot(
+      kernel, cpus, memory,
+      "quiet -- sh -c \"dmesg -r; cd /sys/devices/system; grep . cpu/online "
+      "cpu/cpu0/topology/*_siblings_list clocksource/*/available*; grep RAM /proc/iomem\""));
+  SCOPED_TRACE(outcome.out);
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.err, "");
+  const std::string all_cpus = cpus == 1 ? "0" : fmt::format("0-{}", cpus - 1);
+  for (const std::string& fact :
+       {"online:" + all_cpus + "\r", "core_siblings_list:" + all_cpus + "\r",
+        std::string("thread_siblings_list:0\r"), std::string("clocksource:.*kvm-clock"),
+        "-" + top_of_ram + " : System RAM", std::string("reboot: Power down")}) {
+    EXPECT_TRUE(std::regex_search(outcome.out, std::regex(fact))) << fact;
+  }
+  EXPECT_TRUE(outcome.out.find("\n<6>") != std::string::npos);
+  std::smatch warning;
+  EXPECT_FALSE(std::regex_search(outcome.out, warning, std::regex("\n<[0-4]>.*"))) << warning[0];
+}
+
+TEST(Linux, BzImageSmall) { ExpectCleanBoot(ImagePath("kernel"), 1, "128M", "07ffffff"); }
+TEST(Linux, BzImageLarge) { ExpectCleanBoot(ImagePath("kernel"), 2, "5G", "17fffffff"); }
+TEST(Linux, PvhSmall) { ExpectCleanBoot(ImagePath("vmlinux"), 2, "128M", "07ffffff"); }
+TEST(Linux, PvhLarge) { ExpectCleanBoot(ImagePath("vmlinux"), 1, "5G", "17fffffff"); }
+
+TEST(Linux, ElfWithoutPvh) {
+  std::string kernel = ReadFile(ImagePath("vmlinux"));
+  const std::string pvh_note("\x12\0\0\0Xen\0", 8);
+  kernel.at(kernel.find(pvh_note)) = '\x7f';
+  const ScratchDirectory files;
+  ExpectCleanBoot(files.Write("vmlinux", kernel), 1, "256M", "0fffffff");
+}
+
+TEST(Linux, RebootsThroughAcpiAndTheKeyboardController) {
+  for (const std::string how : {"a", "k"}) {
+    const Outcome outcome = Execute(Boot(ImagePath("vmlinux"), 1, "256M", "quiet reboot=" + how + " -- reboot -f"));
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.out, HasSubstr("reboot: machine restart"));
+    EXPECT_EQ(outcome.err, "");  // A triple fault, Linux's last resort, would be noted here.
+  }
+}
+
+TEST(Linux, AShellGetsInputThatWasSentBeforeItBooted) {
+  const ScratchDirectory files;
+  const Fd input(open(files.Write("input", "echo $((6 * 7))nd\nexit\n").c_str(), O_RDONLY | O_CLOEXEC));
+  const Outcome outcome = Process(Boot(ImagePath("vmlinux"), 1, "256M", "quiet unknown"), input.get()).Wait();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out, HasSubstr("42nd"));
+}
+
+TEST(Linux, LongManyVcpus) { ExpectCleanBoot(ImagePath("vmlinux"), 6, "512M", "1fffffff"); }
+
+TEST(Linux, LongTwentyBootsInARow) {
+  for (int boot = 0; boot < 20; ++boot) {
+    ExpectCleanBoot(ImagePath(boot % 2 == 0 ? "kernel" : "vmlinux"), 1 + boot / 2 % 2, "256M", "0fffffff");
+  }
+}
+
+}  // namespace
+}  // namespace kvmcore

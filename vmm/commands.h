@@ -1,0 +1,20 @@
+// The subcommands. Each takes its parsed flags and returns the exit status.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "kvmcore/machine/config.h"
+
+namespace vmm {
+
+inline constexpr int kSuccess = 0;
+inline constexpr int kFailure = 1;
+inline constexpr int kWrongCall = 2;
+
+int Run(kvmcore::MachineConfig config);
+int Doctor(bool json);
+
+// Prints `error` and returns kFailure.
+int Fail(const absl::Status& error);
+
+}  // namespace vmm

@@ -1,0 +1,104 @@
+// Flags in, one subcommand out.
+#include <fcntl.h>
+
+#include <cstdio>
+#include <exception>
+#include <string>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include "commands.h"
+
+namespace vmm {
+namespace {
+
+// Turns a size as people write it into a count of bytes.
+CLI::Validator Size(uint64_t least, uint64_t most) {
+  const auto to_bytes = [=](std::string& text) -> std::string {
+    const absl::StatusOr<uint64_t> size = kvmcore::ParseSize(text);
+    if (!size.ok()) return std::string(size.status().message());
+    if (*size < least || *size > most) {
+      return fmt::format("{} is not between {} and {} (a bare number is MiB)",
+                         kvmcore::FormatSize(*size), kvmcore::FormatSize(least),
+                         kvmcore::FormatSize(most));
+    }
+    text = std::to_string(*size);
+    return "";
+  };
+  return {to_bytes, ""};
+}
+
+void AddRun(CLI::App& app, int& status) {
+  const auto config = std::make_shared<kvmcore::MachineConfig>();
+  CLI::App& run = *app.add_subcommand("run", "Boot a guest, with its console on this terminal");
+  run.footer("On a terminal, Ctrl-] ends the run.");
+  run.add_option("--kernel", config->kernel, "A bzImage or ELF kernel")
+      ->type_name("FILE")
+      ->required();
+  run.add_option("--initrd", config->initrd, "An initial RAM disk")->type_name("FILE");
+  run.add_option_function<std::string>(
+      "--cmdline", [config](const std::string& text) { config->cmdline = text; },
+      "The whole kernel command line; keep console=ttyS0 in it to see output");
+  run.add_option("--cpus", config->vcpus, "Virtual CPUs (default 1)")
+      ->type_name("N")
+      ->check(CLI::Range(1U, kvmcore::kMaxVcpus).description(""));
+  run.add_option("--memory", config->memory, "Guest memory, such as 2G (default 512M)")
+      ->type_name("SIZE")
+      ->transform(Size(kvmcore::kMinMemory, kvmcore::kMaxMemory));
+  run.add_flag("--allow-software-kvm", config->allow_software_kvm,
+               "Try Linux even on a KVM with no VMX or SVM behind it");
+  run.callback([config, &status] { status = Run(*config); });
+}
+
+void AddDoctor(CLI::App& app, int& status) {
+  CLI::App& doctor = *app.add_subcommand("doctor", "Say what this host can do, and how to fix the rest");
+  const CLI::Option* json = doctor.add_flag("--json")->description("Print JSON");
+  doctor.callback([json, &status] { status = Doctor(json->count() != 0); });
+}
+
+int Main(int argc, char** argv) {
+  int status = kSuccess;
+  CLI::App app("Runs virtual machines on KVM.", "vmm");
+  app.set_version_flag("--version", "vmm " KVMCORE_VERSION);
+  app.require_subcommand(0, 1);
+  AddRun(app, status);
+  AddDoctor(app, status);
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A subcommand");
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    std::string message = error.what();  // May repeat the caller's words.
+    std::ranges::replace_if(message, [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
+    fmt::print(stderr, "vmm: {} (see vmm --help)\n", message);
+    return kWrongCall;
+  }
+  return status;
+}
+
+// Otherwise the first file that we open would become a standard stream.
+void FillClosedStandardStreams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+}  // namespace
+
+int Fail(const absl::Status& error) {
+  std::fputs(fmt::format("vmm: {}\n", std::string(error.message())).c_str(), stderr);
+  return kFailure;
+}
+
+}  // namespace vmm
+
+int main(int argc, char** argv) try {
+  vmm::FillClosedStandardStreams();
+  const int status = vmm::Main(argc, argv);
+  if (std::fflush(stdout) == 0) return status;
+  return vmm::Fail(absl::ErrnoToStatus(errno, "cannot write to standard output"));
+} catch (const std::exception& error) {
+  return vmm::Fail(absl::InternalError(error.what()));
+}

@@ -1,0 +1,23 @@
+#include <cstdio>
+
+#include "commands.h"
+#include "console.h"
+#include "kvmcore/machine/machine.h"
+
+namespace vmm {
+
+int Run(kvmcore::MachineConfig config) {
+  Console console;
+  config.console = console.Peer();
+  const auto machine = kvmcore::Machine::Create(config);
+  if (!machine.ok()) return Fail(machine.status());
+
+  const absl::StatusOr<kvmcore::StopReason> reason = console.Run(**machine);
+  if (!reason.ok()) return Fail(reason.status());
+  if (*reason == kvmcore::StopReason::kTripleFault) {
+    std::fputs("vmm: the guest reset itself with a triple fault\n", stderr);
+  }
+  return kSuccess;
+}
+
+}  // namespace vmm

@@ -1,0 +1,53 @@
+#include "terminal.h"
+
+#include <termios.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+namespace vmm {
+namespace {
+
+termios saved_mode;  // A signal handler has no other way to reach it.
+
+void Restore() { tcsetattr(STDIN_FILENO, TCSANOW, &saved_mode); }
+
+void RestoreAndDie(int signal) {
+  Restore();
+  raise(signal);  // SA_RESETHAND has put the default action back.
+}
+
+void CatchFatalSignals() {
+  constexpr std::array kHarmless = {SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+  for (int signal = 1; signal <= SIGRTMAX; ++signal) {
+    struct sigaction action{};
+    const bool has_default_action =
+        sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
+    if (!has_default_action || std::ranges::count(kHarmless, signal) != 0) continue;
+    action.sa_handler = RestoreAndDie;
+    action.sa_flags = static_cast<int>(SA_RESETHAND);
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+}  // namespace
+
+RawTerminal::RawTerminal() {
+  tcgetattr(STDIN_FILENO, &saved_mode);
+  CatchFatalSignals();
+  termios raw = saved_mode;
+  cfmakeraw(&raw);
+  raw.c_oflag = saved_mode.c_oflag;  // A guest that ends its lines with a bare LF stays readable.
+  tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+}
+
+RawTerminal::~RawTerminal() { Restore(); }
+
+bool InBackground() {
+  const pid_t foreground = tcgetpgrp(STDIN_FILENO);
+  return foreground > 0 && foreground != getpgrp();
+}
+
+}  // namespace vmm

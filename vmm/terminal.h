@@ -1,0 +1,19 @@
+// Raw mode for the terminal on standard input.
+#pragma once
+
+namespace vmm {
+
+// Passes every key to the guest while it lives. The terminal is restored on destruction, and
+// before any catchable signal kills the process. One at a time.
+class RawTerminal {
+ public:
+  RawTerminal();
+  RawTerminal(const RawTerminal&) = delete;
+  RawTerminal& operator=(const RawTerminal&) = delete;
+  ~RawTerminal();
+};
+
+// Whether standard input is the terminal of another foreground job, and so not ours to touch.
+bool InBackground();
+
+}  // namespace vmm
