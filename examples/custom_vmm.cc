@@ -8,7 +8,7 @@
 
 namespace {
 
-using namespace kvmcore::literals;     // NOLINT(google-build-using-namespace)
+using namespace kvmcore::literals;  // NOLINT(google-build-using-namespace)
 using std::literals::operator""sv;
 
 constexpr kvmcore::GuestAddress kEntry(0x1000);

@@ -41,7 +41,8 @@ absl::StatusOr<kvmcore::StopReason> Console::Run(kvmcore::Machine& machine) {
   if (has_input) input = std::jthread([&] { ForwardInput(terminal.has_value()); });
   absl::StatusOr<kvmcore::StopReason> reason = machine.Wait();
   Quit();
-  if (output_error_ != 0) return absl::ErrnoToStatus(output_error_, "cannot write to standard output");
+  if (output_error_ != 0)
+    return absl::ErrnoToStatus(output_error_, "cannot write to standard output");
   return reason;
 }
 

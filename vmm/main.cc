@@ -52,7 +52,8 @@ void AddRun(CLI::App& app, int& status) {
 }
 
 void AddDoctor(CLI::App& app, int& status) {
-  CLI::App& doctor = *app.add_subcommand("doctor", "Say what this host can do, and how to fix the rest");
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Say what this host can do, and how to fix the rest");
   const CLI::Option* json = doctor.add_flag("--json")->description("Print JSON");
   doctor.callback([json, &status] { status = Doctor(json->count() != 0); });
 }

@@ -44,7 +44,8 @@ void TimeStart(benchmark::State& state, const std::vector<std::string>& command)
 }
 
 void Ours(benchmark::State& state) {
-  TimeStart(state, {VmmPath(), "run", "--kernel", GuestPath("first_instruction"), "--memory", "128"});
+  TimeStart(state,
+            {VmmPath(), "run", "--kernel", GuestPath("first_instruction"), "--memory", "128"});
 }
 
 // The guest is QEMU's firmware, with the same instructions at the reset vector. So QEMU runs no
@@ -53,26 +54,33 @@ void Qemu(benchmark::State& state) {
   std::string firmware(64_KiB, '\0');
   firmware.replace(64_KiB - 16, 7, "\xba\xf8\x03\xee\xf4\xeb\xfd");
   const ScratchDirectory files;
-  TimeStart(state, {"qemu-system-x86_64", "-machine", "microvm,x-option-roms=off,pit=off,pic=off,rtc=off",
-                    "-accel", "kvm", "-cpu", "host", "-m", "128", "-nodefaults", "-no-user-config",
-                    "-nic", "none", "-display", "none", "-serial", "stdio", "-bios",
-                    files.Write("firmware", firmware)});
+  TimeStart(
+      state,
+      {"qemu-system-x86_64", "-machine", "microvm,x-option-roms=off,pit=off,pic=off,rtc=off",
+       "-accel", "kvm", "-cpu", "host", "-m", "128", "-nodefaults", "-no-user-config", "-nic",
+       "none", "-display", "none", "-serial", "stdio", "-bios", files.Write("firmware", firmware)});
 }
 
 }  // namespace
 
 void RegisterBenchmarks(bool quick) {
   for (auto* benchmark : {Register("vmm", Ours), Register("qemu", Qemu)}) {
-    benchmark->UseManualTime()->Iterations(1)->Repetitions(quick ? 11 : 101)->Unit(benchmark::kMillisecond);
+    benchmark->UseManualTime()
+        ->Iterations(1)
+        ->Repetitions(quick ? 11 : 101)
+        ->Unit(benchmark::kMillisecond);
   }
 }
 
 std::vector<Table> Tabulate(const Results& results) {
-  return {{"Start-up",
-           "From spawning the process to the first byte that a 1-vCPU, 128 MiB guest sends, and the\n"
-           "private memory beyond the guest's at that moment. The baseline is QEMU's microvm.",
-           {{"start-vs-qemu", results.Get("vmm") * 1e3, results.Get("qemu") * 1e3, "ms", Better::kLower, 5},
-            {"private-memory-vs-qemu", results.Get("vmm", "private"), results.Get("qemu", "private"), "MiB"}}}};
+  return {
+      {"Start-up",
+       "From spawning the process to the first byte that a 1-vCPU, 128 MiB guest sends, and the\n"
+       "private memory beyond the guest's at that moment. The baseline is QEMU's microvm.",
+       {{"start-vs-qemu", results.Get("vmm") * 1e3, results.Get("qemu") * 1e3, "ms", Better::kLower,
+         5},
+        {"private-memory-vs-qemu", results.Get("vmm", "private"), results.Get("qemu", "private"),
+         "MiB"}}}};
 }
 
 }  // namespace kvmcore::bench

@@ -33,7 +33,8 @@ class Collector : public benchmark::ConsoleReporter {
 
   void ReportRuns(const std::vector<Run>& runs) override {
     for (const Run& run : runs) {
-      if (run.aggregate_name == "median" || run.repetitions == 1) ConsoleReporter::ReportRuns({run});
+      if (run.aggregate_name == "median" || run.repetitions == 1)
+        ConsoleReporter::ReportRuns({run});
       if (run.run_type != Run::RT_Iteration) continue;
       const std::string& name = run.run_name.function_name;
       results_.Add(name, "", run.real_accumulated_time / static_cast<double>(run.iterations));
@@ -62,7 +63,8 @@ void PrintText(const std::vector<Table>& tables) {
     for (const Row& row : table.rows) {
       std::string target;
       if (row.target) {
-        target = fmt::format("{:.3g} {}", *row.target, row.ratio() >= *row.target ? "met" : "MISSED");
+        target =
+            fmt::format("{:.3g} {}", *row.target, row.ratio() >= *row.target ? "met" : "MISSED");
       }
       fmt::print(kLine, row.name, Figure(row.baseline), Figure(row.ours), row.unit,
                  Figure(row.ratio()), target, row.published);

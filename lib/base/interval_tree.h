@@ -9,9 +9,9 @@
 
 namespace kvmcore {
 
-using TreeHook = boost::intrusive::set_base_hook<
-    boost::intrusive::optimize_size<true>,
-    boost::intrusive::link_mode<boost::intrusive::normal_link>>;
+using TreeHook =
+    boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>,
+                                    boost::intrusive::link_mode<boost::intrusive::normal_link>>;
 
 // The half-open interval [start, end), which must not change while it is in a tree.
 struct Interval : TreeHook {

@@ -12,8 +12,8 @@
 
 #include "kvmcore/base/address.h"
 
-#define RETURN_IF_ERROR(expression)                                              \
-  do {                                                                           \
+#define RETURN_IF_ERROR(expression)                                               \
+  do {                                                                            \
     if (absl::Status returned_ = (expression); !returned_.ok()) return returned_; \
   } while (false)
 

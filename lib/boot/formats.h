@@ -8,6 +8,7 @@ namespace kvmcore {
 absl::StatusOr<KernelImage> ParseBzImage(const InputFile& file);
 absl::StatusOr<KernelImage> ParseElf(const InputFile& file, Architecture host);
 
-absl::Status WrongArchitecture(const InputFile& file, std::string_view built_for, Architecture host);
+absl::Status WrongArchitecture(const InputFile& file, std::string_view built_for,
+                               Architecture host);
 
 }  // namespace kvmcore

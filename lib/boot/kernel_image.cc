@@ -45,7 +45,8 @@ absl::StatusOr<KernelImage> ParseKernel(const InputFile& file, Architecture host
   std::string head(std::min<uint64_t>(file.size(), 1024), '\0');
   RETURN_IF_ERROR(file.Read(0, std::as_writable_bytes(std::span(head))));
   const auto has = [&](const Magic& magic) {
-    return magic.offset < head.size() && head.compare(magic.offset, magic.bytes.size(), magic.bytes) == 0;
+    return magic.offset < head.size() &&
+           head.compare(magic.offset, magic.bytes.size(), magic.bytes) == 0;
   };
 
   if (has(kElf)) return ParseElf(file, host);

@@ -36,8 +36,9 @@ absl::StatusOr<GuestAddress> CheckPlacement(const InputFile& file, const KernelI
     end = std::max(end, wanted.end());
   }
   if (end > room.end()) {
-    return ResourceExhausted("{} does not fit: it needs memory up to {}, but boot memory ends at {}",
-                             file.name(), FormatSize(end.value()), FormatSize(room.end().value()));
+    return ResourceExhausted(
+        "{} does not fit: it needs memory up to {}, but boot memory ends at {}", file.name(),
+        FormatSize(end.value()), FormatSize(room.end().value()));
   }
   return end;
 }
@@ -48,7 +49,8 @@ absl::Status CopyIn(const InputFile& file, uint64_t offset, GuestRange to, Guest
     const GuestRange part = {to.start + done, std::min(kPinSize, to.size - done)};
     ASSIGN_OR_RETURN(const Pin pin, memory.PinRange(part, Access::kWrite));
     for (const iovec& buffer : pin.buffers()) {
-      RETURN_IF_ERROR(file.Read(offset, {static_cast<std::byte*>(buffer.iov_base), buffer.iov_len}));
+      RETURN_IF_ERROR(
+          file.Read(offset, {static_cast<std::byte*>(buffer.iov_base), buffer.iov_len}));
       offset += buffer.iov_len;
     }
   }
@@ -61,8 +63,9 @@ absl::StatusOr<GuestRange> LoadInitrd(const std::filesystem::path& path, GuestAd
   const uint64_t bottom = AlignUp(floor.value(), kFrameSize);
   const uint64_t top = std::max(AlignDown(ceiling.value(), kFrameSize), bottom);
   if (file.size() > top - bottom) {
-    return ResourceExhausted("{} does not fit: it has {}, and {} of boot memory is free above the kernel",
-                             file.name(), FormatSize(file.size()), FormatSize(top - bottom));
+    return ResourceExhausted(
+        "{} does not fit: it has {}, and {} of boot memory is free above the kernel", file.name(),
+        FormatSize(file.size()), FormatSize(top - bottom));
   }
   const GuestRange range = {GuestAddress(AlignDown(top - file.size(), kFrameSize)), file.size()};
   RETURN_IF_ERROR(CopyIn(file, 0, range, memory));

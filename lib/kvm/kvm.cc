@@ -1,9 +1,9 @@
 #include "kvmcore/kvm/kvm.h"
 
 #include <fcntl.h>
-#include <linux/kvm.h>
 
 #include "base/ioctl.h"
+#include "kvm/uapi.h"
 
 namespace kvmcore {
 

@@ -1,8 +1,7 @@
 #include "kvm/slot_mirror.h"
 
-#include <linux/kvm.h>
-
 #include "base/ioctl.h"
+#include "kvm/uapi.h"
 
 namespace kvmcore {
 

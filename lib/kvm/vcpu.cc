@@ -1,6 +1,5 @@
 #include "kvmcore/kvm/vcpu.h"
 
-#include <linux/kvm.h>
 #include <pthread.h>
 
 #include <array>
@@ -9,6 +8,7 @@
 
 #include "base/ioctl.h"
 #include "base/mapping.h"
+#include "kvm/uapi.h"
 
 namespace kvmcore {
 namespace {

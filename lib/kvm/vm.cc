@@ -1,12 +1,12 @@
 #include "kvmcore/kvm/vm.h"
 
-#include <linux/kvm.h>
 #include <sys/mman.h>
 
 #include "base/bits.h"
 #include "base/ioctl.h"
 #include "base/mapping.h"
 #include "kvm/slot_mirror.h"
+#include "kvm/uapi.h"
 
 namespace kvmcore {
 

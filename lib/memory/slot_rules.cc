@@ -37,7 +37,8 @@ absl::Status CheckShape(const Slot& slot) {
 absl::Status CheckSlot(const SlotSet& slots, const Slot& slot, uint32_t max_slots) {
   RETURN_IF_ERROR(CheckShape(slot));
   if (const Slot* old = slots.Find(slot.id)) {
-    if (old->flags.read_only != slot.flags.read_only || old->flags.kvm_only != slot.flags.kvm_only) {
+    if (old->flags.read_only != slot.flags.read_only ||
+        old->flags.kvm_only != slot.flags.kvm_only) {
       return InvalidArgument(
           "slot {} cannot change read_only or kvm_only; delete it and create it again",
           old->range());

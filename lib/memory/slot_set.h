@@ -53,7 +53,8 @@ class SlotSet {
   // The bytes from `address` to the end of its slot, if the host may access them.
   Piece Translate(GuestAddress address) const {
     const SlotNode* slot = FirstEndingAfter(address);
-    if (slot == nullptr || slot->address > address || slot->invalid || slot->flags.kvm_only) return {};
+    if (slot == nullptr || slot->address > address || slot->invalid || slot->flags.kvm_only)
+      return {};
     return {slot, std::span(slot->host.data(), slot->host.size()).subspan(address - slot->address)};
   }
 

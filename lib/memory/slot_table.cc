@@ -139,7 +139,8 @@ void SlotTable::Swap() {
 absl::Status SlotTable::AddListener(SlotListener& listener) {
   const MutexLock lock(mutex_);
   Steps creations;
-  active().ForEach(kAllGuestAddresses, [&](SlotNode& slot) { creations.push_back({nullptr, &slot}); });
+  active().ForEach(kAllGuestAddresses,
+                   [&](SlotNode& slot) { creations.push_back({nullptr, &slot}); });
   RETURN_IF_ERROR(Notify(std::array{&listener}, creations));
   listeners_.push_back(&listener);
   return absl::OkStatus();

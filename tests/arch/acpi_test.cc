@@ -22,7 +22,8 @@ struct AcpiTest : testing::TestWithParam<uint32_t> {
 
   // What ACPICA's disassembler makes of the table at `offset`.
   std::string Disassemble(size_t offset) const {
-    const Outcome iasl = Execute({"iasl", "-d", files.Write("t.dat", tables.substr(offset, Word(offset + 4)))});
+    const Outcome iasl =
+        Execute({"iasl", "-d", files.Write("t.dat", tables.substr(offset, Word(offset + 4)))});
     const std::string source = ReadFile(files.path() / "t.dsl");
     EXPECT_EQ(iasl.status, 0);
     EXPECT_THAT(iasl.out + iasl.err + source,
@@ -51,7 +52,9 @@ TEST_P(AcpiTest, ThePlatformIsHardwareReduced) {
 }
 
 TEST_P(AcpiTest, EveryCpuIsListed) {
-  const auto apic = [](uint32_t id) { return HasSubstr(fmt::format("Local Apic ID : {:02X}", id)); };
+  const auto apic = [](uint32_t id) {
+    return HasSubstr(fmt::format("Local Apic ID : {:02X}", id));
+  };
   EXPECT_THAT(Disassemble(Follow(xsdt + 44)), AllOf(apic(GetParam() - 1), Not(apic(GetParam()))));
 }
 

@@ -13,15 +13,19 @@ kvm_cpuid_entry2 Leaf(uint32_t function, uint32_t index, Registers r) {
 
 Registers Query(const Cpuid& cpuid, uint32_t function, uint32_t index = 0) {
   for (const kvm_cpuid_entry2& leaf : cpuid) {
-    if (leaf.function == function && leaf.index == index) return {leaf.eax, leaf.ebx, leaf.ecx, leaf.edx};
+    if (leaf.function == function && leaf.index == index)
+      return {leaf.eax, leaf.ebx, leaf.ecx, leaf.edx};
   }
   throw std::out_of_range("no such leaf");
 }
 
 TEST(Cpuid, DescribesIntelTopology) {
-  const Cpuid host = {Leaf(0, 0, {0x1f, 0x756e6547}), Leaf(1, 0, {0, 0x21400800}),
-                      Leaf(4, 0, {0x7c004121}),       Leaf(4, 3, {0x7c0fc163}),
-                      Leaf(0xb, 0, {}),               Leaf(0x1f, 0, {})};
+  const Cpuid host = {Leaf(0, 0, {0x1f, 0x756e6547}),
+                      Leaf(1, 0, {0, 0x21400800}),
+                      Leaf(4, 0, {0x7c004121}),
+                      Leaf(4, 3, {0x7c0fc163}),
+                      Leaf(0xb, 0, {}),
+                      Leaf(0x1f, 0, {})};
   const Cpuid guest = WithTopology(host, 4, 6);
   EXPECT_EQ(Query(guest, 1), (Registers{0, 0x04080800, 0, 1 << 28}));
   EXPECT_EQ(Query(guest, 4, 0)[0], 0x1c000121);
@@ -37,7 +41,8 @@ TEST(Cpuid, DescribesIntelTopology) {
 
 TEST(Cpuid, DescribesAmdTopology) {
   const Cpuid host = {Leaf(0, 0, {0xd, 0x68747541}), Leaf(1, 0, {}),
-                      Leaf(0x80000008, 0, {0x3030, 0, 0x703f}), Leaf(0x8000001e, 0, {9, 0x104, 0x301})};
+                      Leaf(0x80000008, 0, {0x3030, 0, 0x703f}),
+                      Leaf(0x8000001e, 0, {9, 0x104, 0x301})};
   const Cpuid guest = WithTopology(host, 2, 3);
   EXPECT_EQ(Query(guest, 1)[1], 0x02030000);
   EXPECT_EQ(Query(guest, 0x80000008)[2], 0x2002);

@@ -20,7 +20,9 @@ TEST(ReadDomain, WaitsForASleepingReaderOfItsOwnDomainOnly) {
       synchronized = true;
     });
     Dawdle();
-    { const ReadSection nested = domain.Enter(); }
+    {
+      const ReadSection nested = domain.Enter();
+    }
     Dawdle();
     EXPECT_FALSE(synchronized);
   }

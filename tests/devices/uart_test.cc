@@ -24,9 +24,9 @@ struct UartTest : testing::Test {
   std::string output;
   int room_calls = 0;
   bool line = false;
-  std::unique_ptr<Uart> uart = Uart::Create(
-      {[this](std::string_view text) { output += text; }, [this] { ++room_calls; }},
-      [this](bool asserted) { EXPECT_NE(std::exchange(line, asserted), asserted); });
+  std::unique_ptr<Uart> uart =
+      Uart::Create({[this](std::string_view text) { output += text; }, [this] { ++room_calls; }},
+                   [this](bool asserted) { EXPECT_NE(std::exchange(line, asserted), asserted); });
 };
 
 TEST_F(UartTest, TheDivisorLatchHidesTheDataRegister) {

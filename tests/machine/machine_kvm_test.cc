@@ -1,8 +1,7 @@
-#include "kvmcore/machine/machine.h"
-
 #include <fstream>
 #include <future>
 
+#include "kvmcore/machine/machine.h"
 #include "support/files.h"
 #include "support/memory.h"
 #include "support/testing.h"
@@ -56,7 +55,9 @@ TEST(Machine, MemoryGoesAroundTheHole) {
 }
 
 TEST(Machine, SaysWhyItStopped) {
-  const auto run = [](const char* how) { return Must(Must(Machine::Create(Guest("stop", how)))->Run()); };
+  const auto run = [](const char* how) {
+    return Must(Must(Machine::Create(Guest("stop", how)))->Run());
+  };
   EXPECT_EQ(run("power"), StopReason::kPowerOff);
   EXPECT_EQ(run("acpi"), StopReason::kReboot);
   EXPECT_EQ(run("keyboard"), StopReason::kReboot);
@@ -111,7 +112,9 @@ TEST(Machine, TakesOrdersFromManyThreadsAtOnce) {
       std::this_thread::yield();
     }
   };
-  { const std::array callers = {std::jthread(toggle), std::jthread(toggle), std::jthread(toggle)}; }
+  {
+    const std::array callers = {std::jthread(toggle), std::jthread(toggle), std::jthread(toggle)};
+  }
   EXPECT_TRUE(Advances(*machine));
   machine->Stop();
   EXPECT_EQ(Must(run.get()), StopReason::kStopped);

@@ -8,7 +8,9 @@
 namespace kvmcore {
 
 inline std::string VmmPath() { return KVMCORE_BINARY_DIR "/bin/vmm"; }
-inline std::string GuestPath(const std::string& name) { return KVMCORE_BINARY_DIR "/guests/" + name; }
+inline std::string GuestPath(const std::string& name) {
+  return KVMCORE_BINARY_DIR "/guests/" + name;
+}
 // The Debian guest's "kernel", "vmlinux" or "initrd".
 inline std::string ImagePath(const std::string& name) {
   return KVMCORE_SOURCE_DIR "/build/images/x86_64/" + name;
@@ -19,7 +21,8 @@ std::string ReadFile(const std::filesystem::path& path);
 // Removed, with all that it holds, on destruction.
 class ScratchDirectory {
  public:
-  explicit ScratchDirectory(const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  explicit ScratchDirectory(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
   ScratchDirectory(const ScratchDirectory&) = delete;
   ScratchDirectory& operator=(const ScratchDirectory&) = delete;
   ~ScratchDirectory();

@@ -30,7 +30,8 @@ Process::Process(std::vector<std::string> command, int input) {
   }
   std::vector<char*> argv(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
-  const int error = posix_spawnp(&pid_, command[0].c_str(), &actions, nullptr, argv.data(), environ);
+  const int error =
+      posix_spawnp(&pid_, command[0].c_str(), &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   Must(absl::ErrnoToStatus(error, command[0]));
 }
@@ -59,7 +60,8 @@ bool Process::Pump() {
 
 void Process::AwaitOutput(std::string_view text) {
   while (outcome_.out.empty() || outcome_.out.find(text) == std::string::npos) {
-    if (!Pump()) throw std::runtime_error("the process ended after:\n" + outcome_.out + outcome_.err);
+    if (!Pump())
+      throw std::runtime_error("the process ended after:\n" + outcome_.out + outcome_.err);
   }
 }
 

@@ -42,6 +42,8 @@ class Process {
   Outcome outcome_;
 };
 
-inline Outcome Execute(std::vector<std::string> command) { return Process(std::move(command)).Wait(); }
+inline Outcome Execute(std::vector<std::string> command) {
+  return Process(std::move(command)).Wait();
+}
 
 }  // namespace kvmcore

@@ -15,18 +15,21 @@ using testing::ContainsRegex;
 
 std::vector<std::string> Boot(const std::string& kernel, int cpus, const std::string& memory,
                               const std::string& cmdline) {
-  return {VmmPath(),  "run",  "--kernel", kernel, "--initrd",  ImagePath("initrd"),
-          "--memory", memory, "--cpus",   std::to_string(cpus),
-          "--cmdline", "console=ttyS0 panic=-1 pci=off " + cmdline};
+  return {VmmPath(),   "run",
+          "--kernel",  kernel,
+          "--initrd",  ImagePath("initrd"),
+          "--memory",  memory,
+          "--cpus",    std::to_string(cpus),
+          "--cmdline", "console=ttyS0 panic=-1 " + cmdline};
 }
 
 // Checks that the guest sees what it was given, logs no warning and powers off.
 void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& memory,
                      const std::string& top_of_ram) {
-  const Outcome outcome = Execute(Boot(
-      kernel, cpus, memory,
-      "quiet -- sh -c \"dmesg -r; cd /sys/devices/system; grep . cpu/online "
-      "cpu/cpu0/topology/*_siblings_list clocksource/*/available*; grep RAM /proc/iomem\""));
+  const Outcome outcome = Execute(
+      Boot(kernel, cpus, memory,
+           "quiet -- sh -c \"dmesg -r; cd /sys/devices/system; grep . cpu/online "
+           "cpu/cpu0/topology/*_siblings_list clocksource/*/available*; grep RAM /proc/iomem\""));
   SCOPED_TRACE(outcome.out);
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.err, "");
@@ -57,7 +60,8 @@ TEST(Linux, ElfWithoutPvh) {
 
 TEST(Linux, RebootsThroughAcpiAndTheKeyboardController) {
   for (const std::string how : {"a", "k"}) {
-    const Outcome outcome = Execute(Boot(ImagePath("vmlinux"), 1, "256M", "quiet reboot=" + how + " -- reboot -f"));
+    const Outcome outcome =
+        Execute(Boot(ImagePath("vmlinux"), 1, "256M", "quiet reboot=" + how + " -- reboot -f"));
     EXPECT_EQ(outcome.status, 0);
     EXPECT_THAT(outcome.out, HasSubstr("reboot: machine restart"));
     EXPECT_EQ(outcome.err, "");  // A triple fault, Linux's last resort, would be noted here.
@@ -66,8 +70,10 @@ TEST(Linux, RebootsThroughAcpiAndTheKeyboardController) {
 
 TEST(Linux, AShellGetsInputThatWasSentBeforeItBooted) {
   const ScratchDirectory files;
-  const Fd input(open(files.Write("input", "echo $((6 * 7))nd\nexit\n").c_str(), O_RDONLY | O_CLOEXEC));
-  const Outcome outcome = Process(Boot(ImagePath("vmlinux"), 1, "256M", "quiet unknown"), input.get()).Wait();
+  const Fd input(
+      open(files.Write("input", "echo $((6 * 7))nd\nexit\n").c_str(), O_RDONLY | O_CLOEXEC));
+  const Outcome outcome =
+      Process(Boot(ImagePath("vmlinux"), 1, "256M", "quiet unknown"), input.get()).Wait();
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, HasSubstr("42nd"));
 }
@@ -76,7 +82,8 @@ TEST(Linux, LongManyVcpus) { ExpectCleanBoot(ImagePath("vmlinux"), 6, "512M", "1
 
 TEST(Linux, LongTwentyBootsInARow) {
   for (int boot = 0; boot < 20; ++boot) {
-    ExpectCleanBoot(ImagePath(boot % 2 == 0 ? "kernel" : "vmlinux"), 1 + boot / 2 % 2, "256M", "0fffffff");
+    ExpectCleanBoot(ImagePath(boot % 2 == 0 ? "kernel" : "vmlinux"), 1 + boot / 2 % 2, "256M",
+                    "0fffffff");
   }
 }
 

@@ -103,7 +103,7 @@ TEST_F(TerminalTest, TheEscapeKeyWorksWhenTheGuestReadsNothing) {
 }
 
 TEST_F(TerminalTest, IsRestoredAfterAnError) {
-  EXPECT_EQ(Process(VmmRun("entry64"), terminal.get()).Wait().status, 1);
+  EXPECT_EQ(Process(VmmRun("entry64"), terminal.get()).Wait().out, "-");
   EXPECT_FALSE(IsRaw());
 }
 

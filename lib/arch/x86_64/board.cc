@@ -1,5 +1,4 @@
 #include <cpuid.h>
-#include <linux/kvm.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -8,7 +7,9 @@
 #include "arch/x86_64/cpuid.h"
 #include "arch/x86_64/entry.h"
 #include "arch/x86_64/layout.h"
+#include "arch/x86_64/pci_ports.h"
 #include "base/ioctl.h"
+#include "kvm/uapi.h"
 #include "kvmcore/arch/x86_64/cpu.h"
 
 namespace kvmcore::x86_64 {
@@ -36,12 +37,15 @@ absl::Status AddDevices(const Vm& vm, const arch::BoardConfig& config, arch::Boa
         std::make_unique<PowerRegister>(trigger, std::bind_front(config.on_power_event, event)));
     return board.ports.Add(port, 1, *board.devices.back());
   };
-  constexpr uint8_t kSleepEnable = 1 << 5;  // ACPI 6.5, 4.8.3.7.
+  constexpr uint8_t kSleepEnable = 1 << 5;   // ACPI 6.5, 4.8.3.7.
   constexpr uint8_t kPulseResetLine = 0xfe;  // The only 8042 command that we know.
   RETURN_IF_ERROR(
       add_power_register(kSleepPort, kSleepTypeSoftOff << 2 | kSleepEnable, VcpuEvent::kPowerOff));
   RETURN_IF_ERROR(add_power_register(kResetPort, kResetValue, VcpuEvent::kReset));
   RETURN_IF_ERROR(add_power_register(kKeyboardCommandPort, kPulseResetLine, VcpuEvent::kReset));
+
+  board.devices.push_back(std::make_unique<PciPorts>());
+  RETURN_IF_ERROR(board.ports.Add(kPciConfigPort, PciPorts::kWindowSize, *board.devices.back()));
 
   board.console = Uart::Create(config.console, vm.Line(kUartIrq));
   return board.ports.Add(kUartPort, Uart::kWindowSize, *board.console);
@@ -110,7 +114,8 @@ absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& conf
     board.vcpus.push_back(std::move(vcpu));
   }
   // The others wait for the guest to start them.
-  const auto enter = config.kernel.protocol == BootProtocol::kPvh ? EnterProtectedMode : EnterLongMode;
+  const auto enter =
+      config.kernel.protocol == BootProtocol::kPvh ? EnterProtectedMode : EnterLongMode;
   RETURN_IF_ERROR(enter(*board.vcpus[0], config.kernel.entry, kBootInfo));
   return board;
 }

@@ -55,10 +55,17 @@ void DescribeCache(kvm_cpuid_entry2& leaf, uint32_t socket_ids) {
 
 // KVM leaves the levels of these leaves to us: threads, cores, and the end of the list.
 void DescribeLevels(Cpuid& cpuid, uint32_t function, uint32_t id, uint32_t count) {
-  if (std::erase_if(cpuid, [&](const auto& leaf) { return leaf.function == function; }) == 0) return;
+  if (std::erase_if(cpuid, [&](const auto& leaf) { return leaf.function == function; }) == 0)
+    return;
   const auto add = [&](uint32_t index, uint32_t id_bits, uint32_t cpus, uint32_t type) {
-    cpuid.push_back(
-        {function, index, KVM_CPUID_FLAG_SIGNIFCANT_INDEX, id_bits, cpus, type << 8 | index, id, {}});
+    cpuid.push_back({function,
+                     index,
+                     KVM_CPUID_FLAG_SIGNIFCANT_INDEX,
+                     id_bits,
+                     cpus,
+                     type << 8 | index,
+                     id,
+                     {}});
   };
   add(0, 0, 1, 1);
   add(1, std::bit_width(count - 1), count, 2);

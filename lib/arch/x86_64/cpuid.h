@@ -1,13 +1,12 @@
 // What CPUID tells a guest: all that KVM supports, in one socket of single-threaded cores.
 #pragma once
 
-#include <linux/kvm.h>
-
 #include <cstdint>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "kvm/uapi.h"
 #include "kvmcore/kvm/kvm.h"
 #include "kvmcore/kvm/vcpu.h"
 

@@ -1,7 +1,6 @@
 #include "arch/x86_64/entry.h"
 
 #include <asm/processor-flags.h>
-#include <linux/kvm.h>
 
 #include <array>
 #include <vector>
@@ -9,6 +8,7 @@
 #include "arch/x86_64/layout.h"
 #include "base/bits.h"
 #include "base/ioctl.h"
+#include "kvm/uapi.h"
 #include "kvmcore/arch/x86_64/cpu.h"
 
 namespace kvmcore::x86_64 {

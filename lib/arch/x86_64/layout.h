@@ -22,12 +22,14 @@ inline constexpr GuestRange kAcpiTables = {GuestAddress(0xe0000), 0x20000};
 inline constexpr GuestRange kDeviceHole = {GuestAddress(3_GiB), 1_GiB};
 inline constexpr GuestAddress kIoApic(0xfec00000);
 inline constexpr GuestAddress kLocalApic(0xfee00000);
-inline constexpr GuestAddress kKvmTss(0xfffbd000);  // Three pages that KVM needs on older Intel CPUs.
+inline constexpr GuestAddress kKvmTss(
+    0xfffbd000);  // Three pages that KVM needs on older Intel CPUs.
 
 inline constexpr uint16_t kKeyboardCommandPort = 0x64;
 inline constexpr uint16_t kUartPort = 0x3f8;
 inline constexpr uint16_t kSleepPort = 0x600;
 inline constexpr uint16_t kResetPort = 0x601;
+inline constexpr uint16_t kPciConfigPort = 0xcf8;
 
 inline constexpr uint32_t kUartIrq = 4;
 

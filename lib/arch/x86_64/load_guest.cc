@@ -88,7 +88,7 @@ namespace kvmcore::arch {
 
 using namespace x86_64;  // NOLINT(google-build-using-namespace)
 
-std::string_view DefaultCmdline() { return "console=ttyS0 panic=-1 pci=off"; }
+std::string_view DefaultCmdline() { return "console=ttyS0 panic=-1"; }
 
 std::vector<GuestRange> RamRanges(uint64_t size) {
   const uint64_t low = std::min(size, kDeviceHole.start.value());

@@ -25,7 +25,9 @@ struct StartInfo {
   uint32_t memory_map_size;
 };
 
-inline void Out(uint16_t port, uint8_t value) { asm volatile("outb %0, %1" ::"a"(value), "d"(port) : "memory"); }
+inline void Out(uint16_t port, uint8_t value) {
+  asm volatile("outb %0, %1" ::"a"(value), "d"(port) : "memory");
+}
 
 inline uint8_t In(uint16_t port) {
   uint8_t value = 0;

@@ -21,10 +21,16 @@ start:  lgdt gdt_pointer
 
         .code64
 1:      mov $stack_top, %esp
+        mov $tss, %eax                  // The linker cannot split an address over a descriptor
+        mov %ax, tss_descriptor + 2
+        shr $16, %eax
+        mov %al, tss_descriptor + 4
+        mov $0x28, %ax
+        ltr %ax
         mov %ebx, %edi
         push $0x1b                      // SS
         push $stack_top - 8             // RSP, aligned as after a call
-        push $0x3002                    // RFLAGS: ring 3 may use ports
+        push $2                         // RFLAGS
         push $0x23                      // CS
         push $GuestMain
         iretq
@@ -49,9 +55,16 @@ directories:
 gdt:    .quad 0
         .quad 0x00af9b000000ffff, 0x00cf93000000ffff    // Ring 0 code and data
         .quad 0x00cff3000000ffff, 0x00affb000000ffff    // Ring 3 data and code
+tss_descriptor:
+        .quad 0x0000890000000000 + tss_end - tss - 1, 0
 gdt_pointer:
         .word gdt_pointer - gdt - 1
         .quad gdt
+
+tss:    .skip 102
+        .word 104                       // The I/O bitmap, which lets ring 3 use every port
+        .skip 8192 + 1
+tss_end:
 
         .bss
         .balign 4096
