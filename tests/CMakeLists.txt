@@ -9,7 +9,7 @@ list(REMOVE_ITEM unit ${kvm} ${lab})
 
 add_library(test_main OBJECT support/main.cc)
 target_link_libraries(test_main PUBLIC support GTest::gmock)
-target_precompile_headers(test_main PRIVATE support/testing.h <filesystem> <random> <fmt/core.h>)
+target_precompile_headers(test_main PRIVATE support/testing.h <filesystem> <random>)
 # Optimizing test bodies takes far longer than running them.
 target_compile_options(test_main PUBLIC -O0)
 

@@ -1,4 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(vmm ${sources})
 target_compile_definitions(vmm PRIVATE KVMCORE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(vmm PRIVATE kvmcore fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(vmm PRIVATE kvmcore absl::strings fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)

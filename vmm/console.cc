@@ -36,7 +36,7 @@ absl::StatusOr<kvmcore::StopReason> Console::Run(kvmcore::Machine& machine) {
     terminal.emplace();
   }
 
-  if (const absl::Status status = machine.Start(); !status.ok()) return status;
+  if (absl::Status status = machine.Start(); !status.ok()) return status;
   std::jthread input;
   if (has_input) input = std::jthread([&] { ForwardInput(terminal.has_value()); });
   absl::StatusOr<kvmcore::StopReason> reason = machine.Wait();

@@ -6,6 +6,7 @@
 #include <string>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
 #include "commands.h"
@@ -19,14 +20,31 @@ CLI::Validator Size(uint64_t least, uint64_t most) {
     const absl::StatusOr<uint64_t> size = kvmcore::ParseSize(text);
     if (!size.ok()) return std::string(size.status().message());
     if (*size < least || *size > most) {
-      return fmt::format("{} is not between {} and {} (a bare number is MiB)",
-                         kvmcore::FormatSize(*size), kvmcore::FormatSize(least),
-                         kvmcore::FormatSize(most));
+      return fmt::format("{} is not between {} and {} (a bare number is MiB)", text,
+                         kvmcore::FormatSize(least), kvmcore::FormatSize(most));
     }
     text = std::to_string(*size);
     return "";
   };
   return {to_bytes, ""};
+}
+
+// CLI11 alone would read "010" as octal.
+CLI::Validator Count(uint32_t least, uint32_t most) {
+  const auto to_plain = [=](std::string& text) -> std::string {
+    uint32_t count = 0;
+    if (!absl::SimpleAtoi(text, &count) || count < least || count > most) {
+      return fmt::format("{} is not a number from {} to {}", text, least, most);
+    }
+    text = std::to_string(count);
+    return "";
+  };
+  return {to_plain, ""};
+}
+
+// An empty name is most often an unset shell variable.
+CLI::Validator FileName() {
+  return {[](const std::string& text) { return text.empty() ? "the file name is empty" : ""; }, ""};
 }
 
 void AddRun(CLI::App& app, int& status) {
@@ -35,14 +53,17 @@ void AddRun(CLI::App& app, int& status) {
   run.footer("On a terminal, Ctrl-] ends the run.");
   run.add_option("--kernel", config->kernel, "A bzImage or ELF kernel")
       ->type_name("FILE")
+      ->check(FileName())
       ->required();
-  run.add_option("--initrd", config->initrd, "An initial RAM disk")->type_name("FILE");
+  run.add_option("--initrd", config->initrd, "An initial RAM disk")
+      ->type_name("FILE")
+      ->check(FileName());
   run.add_option_function<std::string>(
       "--cmdline", [config](const std::string& text) { config->cmdline = text; },
       "The whole kernel command line; keep console=ttyS0 in it to see output");
   run.add_option("--cpus", config->vcpus, "Virtual CPUs (default 1)")
       ->type_name("N")
-      ->check(CLI::Range(1U, kvmcore::kMaxVcpus).description(""));
+      ->transform(Count(1, kvmcore::kMaxVcpus));
   run.add_option("--memory", config->memory, "Guest memory, such as 2G (default 512M)")
       ->type_name("SIZE")
       ->transform(Size(kvmcore::kMinMemory, kvmcore::kMaxMemory));
@@ -73,7 +94,9 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     std::string message = error.what();  // May repeat the caller's words.
     std::ranges::replace_if(message, [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
-    fmt::print(stderr, "vmm: {} (see vmm --help)\n", message);
+    const auto used = app.get_subcommands();
+    fmt::print(stderr, "vmm: {} (see vmm {}--help)\n", message,
+               used.empty() ? "" : used[0]->get_name() + " ");
     return kWrongCall;
   }
   return status;
@@ -98,7 +121,7 @@ int Fail(const absl::Status& error) {
 int main(int argc, char** argv) try {
   vmm::FillClosedStandardStreams();
   const int status = vmm::Main(argc, argv);
-  if (std::fflush(stdout) == 0) return status;
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
   return vmm::Fail(absl::ErrnoToStatus(errno, "cannot write to standard output"));
 } catch (const std::exception& error) {
   return vmm::Fail(absl::InternalError(error.what()));

@@ -12,7 +12,23 @@ namespace {
 
 termios saved_mode;  // A signal handler has no other way to reach it.
 
-void Restore() { tcsetattr(STDIN_FILENO, TCSANOW, &saved_mode); }
+void SetMode(const termios& mode) {
+  if (!InBackground()) tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+}
+
+void Restore() { SetMode(saved_mode); }
+
+void EnterRawMode(int /*signal*/) {
+  termios raw = saved_mode;
+  cfmakeraw(&raw);
+  raw.c_oflag = saved_mode.c_oflag;  // A guest that ends its lines with a bare LF stays readable.
+  SetMode(raw);
+}
+
+void RestoreAndStop(int /*signal*/) {
+  Restore();
+  raise(SIGSTOP);
+}
 
 void RestoreAndDie(int signal) {
   Restore();
@@ -37,13 +53,15 @@ void CatchFatalSignals() {
 RawTerminal::RawTerminal() {
   tcgetattr(STDIN_FILENO, &saved_mode);
   CatchFatalSignals();
-  termios raw = saved_mode;
-  cfmakeraw(&raw);
-  raw.c_oflag = saved_mode.c_oflag;  // A guest that ends its lines with a bare LF stays readable.
-  tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+  std::signal(SIGTSTP, RestoreAndStop);
+  std::signal(SIGCONT, EnterRawMode);
+  EnterRawMode(0);
 }
 
-RawTerminal::~RawTerminal() { Restore(); }
+RawTerminal::~RawTerminal() {
+  std::signal(SIGCONT, SIG_DFL);
+  Restore();
+}
 
 bool InBackground() {
   const pid_t foreground = tcgetpgrp(STDIN_FILENO);

@@ -4,7 +4,7 @@
 namespace vmm {
 
 // Passes every key to the guest while it lives. The terminal is restored on destruction, and
-// before any catchable signal kills the process. One at a time.
+// before any catchable signal kills or suspends the process. One at a time.
 class RawTerminal {
  public:
   RawTerminal();

@@ -4,6 +4,11 @@
 
 namespace kvmcore {
 
+absl::Status ErrnoStatus(int error, const std::string& what_failed) {
+  const absl::Status status = absl::ErrnoToStatus(error, what_failed);
+  return error == EMFILE ? WithCure(status, "raise ulimit -n") : status;
+}
+
 absl::Status WithContext(std::string_view context, const absl::Status& error) {
   return {error.code(), fmt::format("{}: {}", context, std::string(error.message()))};
 }

@@ -48,11 +48,14 @@ inline constexpr ErrorMaker<absl::StatusCode::kPermissionDenied> PermissionDenie
 inline constexpr ErrorMaker<absl::StatusCode::kResourceExhausted> ResourceExhausted;
 // NOLINTEND(readability-identifier-naming)
 
-// "<what failed>: <what errno says>".
+// "<what failed>: <what the error number means>".
+absl::Status ErrnoStatus(int error, const std::string& what_failed);
+
+// The same for `errno`.
 template <typename... Args>
 [[gnu::cold]] absl::Status ErrnoError(fmt::format_string<Args...> format, Args&&... args) {
   const int error = errno;
-  return absl::ErrnoToStatus(error, fmt::format(format, std::forward<Args>(args)...));
+  return ErrnoStatus(error, fmt::format(format, std::forward<Args>(args)...));
 }
 
 // An error with "<context>: " before its message, or with "; <cure>" after it.

@@ -48,7 +48,7 @@ absl::StatusOr<KernelImage> ParseBzImage(const InputFile& file) {
     return InvalidArgument("{} is too old: a bzImage must be of Linux 3.8 or later", file.name());
   }
   if (!(Get(header, kXloadflags) & kXlfKernel64)) {
-    return WrongArchitecture(file, "32-bit x86", Architecture::kX86_64);
+    return WrongArchitecture(file, "32-bit x86", Architecture::kAmd64);
   }
 
   const uint64_t setup_sectors = Get(header, kSetupSects) != 0 ? Get(header, kSetupSects) : 4;

@@ -22,7 +22,7 @@ absl::Status CheckHeader(const InputFile& file, const Elf64_Ehdr& header, Archit
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB) {
     return WrongArchitecture(file, "a 32-bit or big-endian CPU", host);
   }
-  if (header.e_machine != (host == Architecture::kX86_64 ? EM_X86_64 : EM_AARCH64)) {
+  if (header.e_machine != (host == Architecture::kAmd64 ? EM_X86_64 : EM_AARCH64)) {
     if (header.e_machine == EM_X86_64) return WrongArchitecture(file, "x86-64", host);
     if (header.e_machine == EM_AARCH64) return WrongArchitecture(file, "arm64", host);
     return WrongArchitecture(file, fmt::format("ELF machine {}", header.e_machine), host);

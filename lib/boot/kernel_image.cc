@@ -22,7 +22,7 @@ struct Magic {
 constexpr Magic kElf = {0, "\177ELF"};
 constexpr Magic kBzImage = {0x202, "HdrS"};
 constexpr std::array kForeignKernels = {
-    Magic{0x38, "ARM\x64", "arm64"},
+    Magic{0x38, "ARMd", "arm64"},
     Magic{0x38, "RSC\x05", "RISC-V"},
     Magic{0x24, "\x18\x28\x6f\x01", "32-bit Arm"},
     Magic{0, "MZ\0\0zimg"sv, "another architecture (it is an EFI zboot image)"},
@@ -38,7 +38,7 @@ constexpr std::array kCompressors = {
 absl::Status WrongArchitecture(const InputFile& file, std::string_view built_for,
                                Architecture host) {
   return InvalidArgument("{} is for {}, but this host is {}", file.name(), built_for,
-                         host == Architecture::kX86_64 ? "x86-64" : "arm64");
+                         host == Architecture::kAmd64 ? "x86-64" : "arm64");
 }
 
 absl::StatusOr<KernelImage> ParseKernel(const InputFile& file, Architecture host) {
@@ -51,7 +51,7 @@ absl::StatusOr<KernelImage> ParseKernel(const InputFile& file, Architecture host
 
   if (has(kElf)) return ParseElf(file, host);
   if (has(kBzImage)) {
-    if (host != Architecture::kX86_64) return WrongArchitecture(file, "x86", host);
+    if (host != Architecture::kAmd64) return WrongArchitecture(file, "x86", host);
     return ParseBzImage(file);
   }
   for (const Magic& magic : kForeignKernels) {

@@ -12,7 +12,7 @@
 
 namespace kvmcore {
 
-enum class Architecture : uint8_t { kX86_64, kArm64 };
+enum class Architecture : uint8_t { kAmd64, kArm64 };
 
 enum class BootProtocol : uint8_t {
   kLinux64,  // Linux's Documentation/arch/x86/boot.rst, "64-bit Boot Protocol".

@@ -11,6 +11,17 @@ namespace {
 
 constexpr size_t kMaxCmdlineLength = 64_KiB - 1;  // Whatever the kernel claims.
 
+// `needed` is the least memory that would do, unless it lies past `ceiling`.
+absl::Status DoesNotFit(const InputFile& file, GuestAddress needed, GuestAddress ceiling) {
+  const std::string size = FormatSize(AlignUp(std::min(needed.value(), 1_TiB), 1_MiB));
+  if (needed <= ceiling) {
+    return ResourceExhausted("{} does not fit: give the guest at least {} of memory", file.name(),
+                             size);
+  }
+  return ResourceExhausted("{} does not fit: it would reach past {}, the limit for booting",
+                           file.name(), FormatSize(ceiling.value()));
+}
+
 absl::Status CheckCmdline(std::string_view cmdline, const KernelImage& image) {
   const size_t limit = std::min(image.max_cmdline_length, kMaxCmdlineLength);
   if (cmdline.size() > limit) {
@@ -25,7 +36,7 @@ absl::Status CheckCmdline(std::string_view cmdline, const KernelImage& image) {
 
 // Returns the end of the highest segment.
 absl::StatusOr<GuestAddress> CheckPlacement(const InputFile& file, const KernelImage& image,
-                                            GuestRange room) {
+                                            const BootRoom& room) {
   GuestAddress end = room.start;
   for (const KernelImage::Segment& segment : image.segments) {
     const GuestRange wanted = segment.memory;
@@ -35,11 +46,7 @@ absl::StatusOr<GuestAddress> CheckPlacement(const InputFile& file, const KernelI
     }
     end = std::max(end, wanted.end());
   }
-  if (end > room.end()) {
-    return ResourceExhausted(
-        "{} does not fit: it needs memory up to {}, but boot memory ends at {}", file.name(),
-        FormatSize(end.value()), FormatSize(room.end().value()));
-  }
+  if (end > room.end) return DoesNotFit(file, end, room.ceiling);
   return end;
 }
 
@@ -57,16 +64,12 @@ absl::Status CopyIn(const InputFile& file, uint64_t offset, GuestRange to, Guest
   return absl::OkStatus();
 }
 
-absl::StatusOr<GuestRange> LoadInitrd(const std::filesystem::path& path, GuestAddress floor,
-                                      GuestAddress ceiling, GuestMemory& memory) {
+absl::StatusOr<GuestRange> LoadInitrd(const std::filesystem::path& path, const BootRoom& room,
+                                      GuestMemory& memory) {
   ASSIGN_OR_RETURN(const InputFile file, InputFile::Open("initrd", path));
-  const uint64_t bottom = AlignUp(floor.value(), kFrameSize);
-  const uint64_t top = std::max(AlignDown(ceiling.value(), kFrameSize), bottom);
-  if (file.size() > top - bottom) {
-    return ResourceExhausted(
-        "{} does not fit: it has {}, and {} of boot memory is free above the kernel", file.name(),
-        FormatSize(file.size()), FormatSize(top - bottom));
-  }
+  const GuestAddress needed(AlignUp(room.start.value(), kFrameSize) + file.size());
+  const uint64_t top = AlignDown(std::min(room.end, room.ceiling).value(), kFrameSize);
+  if (needed.value() > top) return DoesNotFit(file, needed, room.ceiling);
   const GuestRange range = {GuestAddress(AlignDown(top - file.size(), kFrameSize)), file.size()};
   RETURN_IF_ERROR(CopyIn(file, 0, range, memory));
   return range;
@@ -75,15 +78,16 @@ absl::StatusOr<GuestRange> LoadInitrd(const std::filesystem::path& path, GuestAd
 }  // namespace
 
 absl::StatusOr<LoadedKernel> LoadKernel(const BootSource& source, Architecture host,
-                                        GuestMemory& memory, GuestRange room) {
+                                        GuestMemory& memory, const BootRoom& room) {
   ASSIGN_OR_RETURN(const InputFile file, InputFile::Open("kernel", source.kernel));
   LoadedKernel loaded;
   ASSIGN_OR_RETURN(loaded.image, ParseKernel(file, host));
   RETURN_IF_ERROR(CheckCmdline(source.cmdline, loaded.image));
   ASSIGN_OR_RETURN(const GuestAddress kernel_end, CheckPlacement(file, loaded.image, room));
   if (!source.initrd.empty()) {
-    const GuestAddress ceiling = std::min(room.end(), loaded.image.initrd_ceiling);
-    ASSIGN_OR_RETURN(loaded.initrd, LoadInitrd(source.initrd, kernel_end, ceiling, memory));
+    const GuestAddress ceiling = std::min(room.ceiling, loaded.image.initrd_ceiling);
+    ASSIGN_OR_RETURN(loaded.initrd,
+                     LoadInitrd(source.initrd, {kernel_end, room.end, ceiling}, memory));
   }
   for (const KernelImage::Segment& segment : loaded.image.segments) {
     RETURN_IF_ERROR(

@@ -17,14 +17,21 @@ struct BootSource {
   std::string cmdline;
 };
 
+// Zeroed RAM to boot from.
+struct BootRoom {
+  GuestAddress start;
+  GuestAddress end;
+  GuestAddress ceiling;  // The furthest that more memory could take `end`.
+};
+
 struct LoadedKernel {
   KernelImage image;
   GuestRange initrd;  // Empty for none.
 };
 
-// Loads both into `room`, which is zeroed RAM: the kernel where it asks to be, and the initrd as
+// Loads both into `room`: the kernel where it asks to be, and the initrd as
 // high as it may go. Checks that the kernel will take the command line.
 absl::StatusOr<LoadedKernel> LoadKernel(const BootSource& source, Architecture host,
-                                        GuestMemory& memory, GuestRange room);
+                                        GuestMemory& memory, const BootRoom& room);
 
 }  // namespace kvmcore

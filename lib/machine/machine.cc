@@ -15,8 +15,8 @@ absl::Status CheckLimits(const MachineConfig& config) {
     return InvalidArgument("a machine has 1 to {} vCPUs, not {}", kMaxVcpus, config.vcpus);
   }
   if (config.memory < kMinMemory || config.memory > kMaxMemory) {
-    return InvalidArgument("a machine has {} to {} of memory, not {}", FormatSize(kMinMemory),
-                           FormatSize(kMaxMemory), FormatSize(config.memory));
+    return InvalidArgument("a machine has {} to {} of memory, not {} bytes", FormatSize(kMinMemory),
+                           FormatSize(kMaxMemory), config.memory);
   }
   return absl::OkStatus();
 }
@@ -28,7 +28,8 @@ absl::Status CheckHost(const Kvm& kvm, const MachineConfig& config, const Kernel
   if (kernel.is_linux && !config.allow_software_kvm && !arch::KvmIsHardwareBacked()) {
     return FailedPrecondition(
         "this host's KVM is a software backend, on which stock Linux is too slow to boot; use a "
-        "host with VMX or SVM, or allow software KVM for a kernel that was built for it");
+        "host with VMX or SVM, or an emulated one such as kvmcore's scripts/lab "
+        "(allow-software-kvm tries anyway)");
   }
   return arch::CheckAddressable(kvm, config.memory);
 }

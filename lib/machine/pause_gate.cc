@@ -34,7 +34,7 @@ void PauseGate::Open() {
 
 void PauseGate::AwaitEmpty() {
   const MutexLock lock(mutex_);
-  while (closers_ != 0 && std::find(inside_.begin(), inside_.end(), true) != inside_.end()) {
+  while (closers_ != 0 && std::ranges::count(inside_, true) != 0) {
     changed_.Wait(mutex_);
   }
 }

@@ -1,5 +1,6 @@
 #include "memory/slot_table.h"
 
+#include <ranges>
 #include <type_traits>
 
 #include "base/status.h"
@@ -125,9 +126,7 @@ void SlotTable::Do(const Steps& steps) {
 }
 
 void SlotTable::Undo(const Steps& steps) {
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    inactive().Replace(step->after, step->before);
-  }
+  for (const Step& step : std::views::reverse(steps)) inactive().Replace(step.after, step.before);
 }
 
 void SlotTable::Swap() {

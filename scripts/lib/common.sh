@@ -60,9 +60,9 @@ build() {
   quietly cmake --build "$root/build/$1" --parallel "$(nproc)" --target "${@:2}"
 }
 
-# Prints what is behind /dev/kvm: hardware, software, or none if we cannot use it.
+# kvm_backend PRESET prints what is behind /dev/kvm: hardware, software, or none if we cannot use it.
 kvm_backend() {
   local report
-  report=$("$root/build/${1:-release}/bin/vmm" doctor --json) || true
+  report=$("$root/build/$1/bin/vmm" doctor --json) || true
   if [[ $report =~ \"backend\":\ \"([a-z]+)\" ]]; then echo "${BASH_REMATCH[1]}"; else echo none; fi
 }

@@ -17,7 +17,8 @@ struct LoaderTest : testing::Test {
   LoaderTest() { Must(memory.Create(Page(0), Pages(64_MiB / kFrameSize))); }
 
   absl::StatusOr<LoadedKernel> LoadFrom(const BootSource& source) {
-    return LoadKernel(source, Architecture::kX86_64, memory, {GuestAddress(1_MiB), 63_MiB});
+    return LoadKernel(source, Architecture::kAmd64, memory,
+                      {GuestAddress(1_MiB), GuestAddress(64_MiB), GuestAddress(3_GiB)});
   }
   absl::StatusOr<LoadedKernel> Load(const std::string& kernel, const std::string& cmdline = "") {
     return LoadFrom({files.Write("kernel", kernel), "", cmdline});
@@ -51,7 +52,7 @@ TEST_F(LoaderTest, TheInitrdLiesBetweenTheKernelAndItsCeiling) {
   EXPECT_EQ(Must(LoadWithInitrd(5)).initrd, (GuestRange{GuestAddress(48_MiB - 4_KiB), 5}));
   EXPECT_EQ(Must(LoadWithInitrd(24_MiB)).initrd.start, GuestAddress(24_MiB));
   EXPECT_EQ(Peek(memory, GuestAddress(24_MiB)), 'i');
-  EXPECT_THAT(LoadWithInitrd(24_MiB + 1), FailsWith("initrd' does not fit"));
+  EXPECT_THAT(LoadWithInitrd(24_MiB + 1), FailsWith("would reach past 48 MiB"));
   EXPECT_THAT(LoadWithInitrd(1_TiB), FailsWith("initrd' does not fit"));
 }
 
@@ -72,7 +73,7 @@ TEST_F(LoaderTest, NamesWhatIsWrongWithAFile) {
   EXPECT_THAT(Load("\x1f\x8b\x08"), FailsWith("compressed with gzip"));
   EXPECT_THAT(Load(ReadFile("/bin/true")), FailsWith("not a kernel"));
   EXPECT_THAT(Load(Patched<uint16_t>(FakeBzImage(), 0x206, 0x0208)), FailsWith("too old"));
-  EXPECT_THAT(Load(Patched<uint32_t>(FakeBzImage(), 0x260, 49_MiB)), FailsWith("up to 65 MiB"));
+  EXPECT_THAT(Load(Patched<uint32_t>(FakeBzImage(), 0x260, 49_MiB)), FailsWith("at least 65 MiB"));
   EXPECT_THAT(Load(Patched<uint64_t>(FakeBzImage(), 0x258, 0)), FailsWith("must lie above"));
 }
 

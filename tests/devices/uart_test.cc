@@ -6,7 +6,7 @@
 namespace kvmcore {
 namespace {
 
-enum Register : uint8_t { kData, kIer, kIir, kFcr = kIir, kLcr, kMcr, kLsr, kMsr };
+enum Register : uint8_t { kData, kIer, kIirFcr, kLcr, kMcr, kLsr, kMsr };
 
 struct UartTest : testing::Test {
   uint8_t In(Register offset) const {
@@ -42,7 +42,7 @@ TEST_F(UartTest, TheDivisorLatchHidesTheDataRegister) {
 
 TEST_F(UartTest, InputSurvivesADriversProbing) {
   uart->Send("early");
-  Out(kFcr, 0x07);
+  Out(kIirFcr, 0x07);
   In(kData);
   Out(kMcr, 0x1a);
   EXPECT_EQ(Drain(), "");
@@ -52,22 +52,22 @@ TEST_F(UartTest, InputSurvivesADriversProbing) {
 
 TEST_F(UartTest, InterruptsComeInOrderOfPriority) {
   Out(kMcr, 0x03);
-  Out(kFcr, 0x01);
+  Out(kIirFcr, 0x01);
   uart->Send("x");
   EXPECT_FALSE(line);
   Out(kIer, 0x03);
-  EXPECT_EQ(In(kIir), 0xc4);
+  EXPECT_EQ(In(kIirFcr), 0xc4);
   EXPECT_EQ(In(kData), 'x');
   EXPECT_TRUE(line);
-  EXPECT_EQ(In(kIir), 0xc2);
+  EXPECT_EQ(In(kIirFcr), 0xc2);
   EXPECT_FALSE(line);
-  EXPECT_EQ(In(kIir), 0xc1);
+  EXPECT_EQ(In(kIirFcr), 0xc1);
   Out(kData, 'y');
   EXPECT_TRUE(line);
 }
 
 TEST_F(UartTest, LoopbackHasASixteenByteFifo) {
-  Out(kFcr, 0x01);
+  Out(kIirFcr, 0x01);
   Out(kMcr, 0x1a);
   EXPECT_EQ(In(kMsr), 0x90);
   for (int i = 0; i < 17; ++i) Out(kData, 'z');

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include <absl/status/statusor.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

@@ -17,8 +17,10 @@ void ExpectRefusal(std::vector<std::string> arguments, int status, const std::st
 TEST(Flags, AWrongCallGetsOneLineAndStatusTwo) {
   ExpectRefusal({}, 2, "subcommand");
   ExpectRefusal({"ru\nn"}, 2, "ru?n");
-  ExpectRefusal({"run"}, 2, "--kernel");
-  for (const char* cpus : {"0", "256", "-1", "two", "4294967297"}) {
+  ExpectRefusal({"run"}, 2, "--kernel is required (see vmm run --help)");
+  ExpectRefusal({"run", "--kernel", "k", "--initrd", ""}, 2, "--initrd: the file name is empty");
+  ExpectRefusal({"run", "--kernel", "k", "--memory", "4097G"}, 2, "4097G is not between");
+  for (const char* cpus : {"0", "256", "-1", "two", "0x10", "0300", "4294967297"}) {
     ExpectRefusal({"run", "--kernel", "k", "--cpus", cpus}, 2, "--cpus");
   }
   ExpectRefusal({"run", "--kernel", "k", "--memory", "99999999999999G"}, 2, "too large");
@@ -31,7 +33,7 @@ TEST(Flags, ABadGuestGetsOneLineAndStatusOne) {
   const std::string kernel = files.Write("a kernel, copied", FakeBzImage());
   ExpectRefusal({"run", "--kernel", files.path() / "none"}, 1, "No such file");
   ExpectRefusal({"run", "--kernel", kernel, "--initrd", files.path() / "none"}, 1, "initrd");
-  ExpectRefusal({"run", "--kernel", kernel, "--memory", "20"}, 1, "needs memory up to 24 MiB");
+  ExpectRefusal({"run", "--kernel", kernel, "--memory", "20"}, 1, "at least 24 MiB");
   ExpectRefusal({"run", "--kernel", kernel, "--memory", "24", "--initrd", kernel}, 1, "not fit");
   ExpectRefusal({"run", "--kernel", kernel, "--cmdline", std::string(256, 'x')}, 1, "at most 255");
 }

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <pty.h>
+#include <sys/wait.h>
 #include <termios.h>
 
 #include "kvmcore/machine/host.h"
@@ -100,6 +101,16 @@ TEST_F(TerminalTest, TheEscapeKeyWorksWhenTheGuestReadsNothing) {
   Type(std::string(20'000, 'x') + "\x1d");
   EXPECT_EQ(vmm.Wait().status, 0);
   EXPECT_FALSE(IsRaw());
+}
+
+TEST_F(TerminalTest, FollowsJobControl) {
+  Process vmm(VmmRun("counter"), terminal.get());
+  vmm.AwaitOutput("counting");
+  kill(vmm.pid(), SIGTSTP);
+  waitpid(vmm.pid(), nullptr, WUNTRACED);
+  EXPECT_FALSE(IsRaw());
+  kill(vmm.pid(), SIGCONT);
+  EXPECT_TRUE(Eventually([&] { return IsRaw(); }));
 }
 
 TEST_F(TerminalTest, IsRestoredAfterAnError) {

@@ -21,7 +21,7 @@ struct MemoryMapEntry {
 
   uint64_t address = 0;
   uint64_t size = 0;
-  Type type = {};
+  Type type = kReserved;
   uint32_t reserved = 0;
 };
 
@@ -99,8 +99,8 @@ std::vector<GuestRange> RamRanges(uint64_t size) {
 
 absl::StatusOr<LoadedKernel> LoadGuest(const BootSource& source, uint32_t vcpus, uint64_t ram_size,
                                        GuestMemory& memory) {
-  const GuestRange room = {kLegacyArea.end(), RamRanges(ram_size)[0].end() - kLegacyArea.end()};
-  ASSIGN_OR_RETURN(LoadedKernel kernel, LoadKernel(source, Architecture::kX86_64, memory, room));
+  const BootRoom room = {kLegacyArea.end(), RamRanges(ram_size)[0].end(), kDeviceHole.start};
+  ASSIGN_OR_RETURN(LoadedKernel kernel, LoadKernel(source, Architecture::kAmd64, memory, room));
 
   const std::string acpi = BuildAcpiTables(vcpus);
   RETURN_IF_ERROR(memory.Write(kAcpiTables.start, std::as_bytes(std::span(acpi))));

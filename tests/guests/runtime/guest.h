@@ -30,7 +30,7 @@ inline void Out(uint16_t port, uint8_t value) {
 }
 
 inline uint8_t In(uint16_t port) {
-  uint8_t value = 0;
+  uint8_t value = 0;  // NOLINT(misc-const-correctness): an output of the assembly.
   asm volatile("inb %1, %0" : "=a"(value) : "d"(port) : "memory");
   return value;
 }
