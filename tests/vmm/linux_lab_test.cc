@@ -11,8 +11,6 @@
 namespace kvmcore {
 namespace {
 
-using testing::ContainsRegex;
-
 std::vector<std::string> Boot(const std::string& kernel, int cpus, const std::string& memory,
                               const std::string& cmdline) {
   return {VmmPath(),   "run",
@@ -28,7 +26,7 @@ void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& mem
                      const std::string& top_of_ram) {
   const Outcome outcome = Execute(
       Boot(kernel, cpus, memory,
-           "quiet -- sh -c \"dmesg -r; cd /sys/devices/system; grep . cpu/online "
+           "quiet -- sh -c \"dmesg -r | grep '^<[0-5]'; cd /sys/devices/system; grep . cpu/online "
            "cpu/cpu0/topology/*_siblings_list clocksource/*/available*; grep RAM /proc/iomem\""));
   SCOPED_TRACE(outcome.out);
   EXPECT_EQ(outcome.status, 0);
@@ -40,9 +38,9 @@ void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& mem
         "-" + top_of_ram + " : System RAM", std::string("reboot: Power down")}) {
     EXPECT_TRUE(std::regex_search(outcome.out, std::regex(fact))) << fact;
   }
-  EXPECT_TRUE(outcome.out.find("\n<6>") != std::string::npos);
+  EXPECT_TRUE(outcome.out.find("\n<5>") != std::string::npos);
   std::smatch warning;
-  EXPECT_FALSE(std::regex_search(outcome.out, warning, std::regex("\n<[0-4]>.*"))) << warning[0];
+  EXPECT_FALSE(std::regex_search(outcome.out, warning, std::regex("<[0-4]>.*"))) << warning[0];
 }
 
 TEST(Linux, BzImageSmall) { ExpectCleanBoot(ImagePath("kernel"), 1, "128M", "07ffffff"); }
