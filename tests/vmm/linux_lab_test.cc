@@ -61,7 +61,7 @@ TEST(Linux, RebootsThroughAcpiAndTheKeyboardController) {
     const Outcome outcome =
         Execute(Boot(ImagePath("vmlinux"), 1, "256M", "quiet reboot=" + how + " -- reboot -f"));
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_THAT(outcome.out, HasSubstr("reboot: machine restart"));
+    EXPECT_THAT(outcome.out, HasSubstr("reboot: Restarting system"));
     EXPECT_EQ(outcome.err, "");  // A triple fault, Linux's last resort, would be noted here.
   }
 }
