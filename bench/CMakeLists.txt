@@ -13,3 +13,4 @@ endfunction()
 
 add_suite(boot)
 add_dependencies(bench_boot vmm)
+add_suite(memslot baselines/array_slots.cc)

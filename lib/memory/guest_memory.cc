@@ -10,7 +10,7 @@ namespace kvmcore {
 
 GuestMemory::GuestMemory(const GuestMemoryOptions& options)
     : slots_(std::make_unique<SlotTable>(options.max_slots)),
-      pins_(std::make_unique<PinTable>(options.max_pinned_bytes)) {}
+      pins_(std::make_unique<PinTable>(*slots_, options.max_pinned_bytes)) {}
 
 GuestMemory::~GuestMemory() = default;
 
@@ -25,7 +25,11 @@ absl::Status GuestMemory::Write(GuestAddress address, std::span<const std::byte>
 }
 
 absl::StatusOr<Pin> GuestMemory::PinRange(GuestRange range, Access access) {
-  return pins_->Acquire(View().set_, range, access);
+  return pins_->Acquire(range, access);
+}
+
+std::unique_ptr<DirtyTracker> GuestMemory::TrackDirtyPages() {
+  return std::unique_ptr<DirtyTracker>(new DirtyTracker(*slots_));
 }
 
 absl::StatusOr<SlotId> GuestMemory::Create(GuestAddress address, HostMemory host, SlotFlags flags) {

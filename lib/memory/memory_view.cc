@@ -1,14 +1,17 @@
+// `MemoryView`'s look-ups. Its access to bytes is in access.cc.
 #include "kvmcore/memory/memory_view.h"
 
 #include <algorithm>
 
-#include "memory/pieces.h"
 #include "memory/slot_table.h"
 
 namespace kvmcore {
 namespace {
 
-const Slot* IfValid(const SlotNode* slot) { return slot && !slot->invalid ? slot : nullptr; }
+// A frame past the address space becomes the first address past it, and does not wrap around.
+GuestAddress ClampedAddress(Gfn gfn) {
+  return AddressOf(std::min(gfn, FrameOf(kAllGuestAddresses.end())));
+}
 
 template <typename Address>
 void VisitValid(const SlotSet& slots, Range<Address> range, MemoryView::SlotVisitor visit) {
@@ -22,31 +25,27 @@ void VisitValid(const SlotSet& slots, Range<Address> range, MemoryView::SlotVisi
 
 MemoryView::MemoryView(const SlotTable& table) : section_(table.Enter()), set_(table.active()) {}
 
-absl::Status MemoryView::Read(GuestAddress address, std::span<std::byte> bytes) const {
-  std::byte* next = bytes.data();
-  return ForEachPiece(set_, {address, bytes.size()}, Access::kRead,
-                      [&](const Piece& piece) { next = std::ranges::copy(piece.bytes, next).out; });
+const Slot* MemoryView::Find(Gfn gfn) const { return set_.FindValid(ClampedAddress(gfn)); }
+
+const Slot* MemoryView::Find(Gfn gfn, SlotCache& cache) const {
+  const GuestAddress address = ClampedAddress(gfn);
+  // The generation comes first: the slot of an older one may have been freed.
+  if (cache.generation_ != set_.generation() || !cache.slot_ ||
+      !cache.slot_->range().Contains(address)) {
+    cache.generation_ = set_.generation();
+    cache.slot_ = set_.FindValid(address);
+  }
+  return cache.slot_;
 }
 
-absl::Status MemoryView::Write(GuestAddress address, std::span<const std::byte> bytes) const {
-  const std::byte* next = bytes.data();
-  return ForEachPiece(set_, {address, bytes.size()}, Access::kWrite, [&](const Piece& piece) {
-    std::copy_n(next, piece.bytes.size(), piece.bytes.data());
-    next += piece.bytes.size();
-  });
+const Slot* MemoryView::Find(SlotId id) const {
+  const SlotNode* slot = set_.Find(id);
+  return slot && !slot->invalid ? slot : nullptr;
 }
 
-std::span<const std::byte> MemoryView::Translate(GuestAddress address) const {
-  return set_.Translate(address).bytes;
+const Slot* MemoryView::FindNearest(Gfn gfn) const {
+  return set_.NearestValid(ClampedAddress(gfn));
 }
-
-const Slot* MemoryView::Find(Gfn gfn) const {
-  if (gfn >= FrameOf(kAllGuestAddresses.end())) return nullptr;
-  const Slot* slot = IfValid(set_.FirstEndingAfter(AddressOf(gfn)));
-  return slot && slot->address <= AddressOf(gfn) ? slot : nullptr;
-}
-
-const Slot* MemoryView::Find(SlotId id) const { return IfValid(set_.Find(id)); }
 
 void MemoryView::ForEachSlot(SlotVisitor visit) const { ForEachSlot(kAllGuestAddresses, visit); }
 

@@ -9,24 +9,34 @@
 namespace kvmcore {
 
 struct PinnedRange {
+  // What a pin holds in one slot.
+  struct Part {
+    SlotId slot;
+    HostMemory bytes;
+  };
+
   ~PinnedRange() {
-    if (table == nullptr) return;
-    const MutexLock lock(table->mutex_);
-    table->bytes_ -= size;
+    if (table != nullptr) table->Release(*this);
   }
 
   PinTable* table = nullptr;
   uint64_t size = 0;
+  Access access = Access::kRead;
+  absl::InlinedVector<Part, 1> parts;
   absl::InlinedVector<iovec, 1> buffers;
-  absl::InlinedVector<HostMemory, 1> mappings;
 };
 
-absl::StatusOr<Pin> PinTable::Acquire(const SlotSet& slots, GuestRange range, Access access) {
+absl::StatusOr<Pin> PinTable::Acquire(GuestRange range, Access access) {
   auto pinned = std::make_unique<PinnedRange>();
-  RETURN_IF_ERROR(ForEachPiece(slots, range, access, [&](const Piece& piece) {
-    pinned->buffers.push_back({piece.bytes.data(), piece.bytes.size()});
-    pinned->mappings.push_back(piece.slot->host);
-  }));
+  {
+    const ReadSection section = slots_.Enter();
+    RETURN_IF_ERROR(ForEachPiece(slots_.active(), range, access, [&](const Piece& piece) {
+      const SlotNode& slot = *piece.slot;
+      const uint64_t offset = piece.bytes.data() - slot.host.data();
+      pinned->parts.push_back({slot.id, slot.host.Slice(offset, piece.bytes.size())});
+      pinned->buffers.push_back({piece.bytes.data(), piece.bytes.size()});
+    }));
+  }
 
   const MutexLock lock(mutex_);
   if (range.size > max_bytes_ - bytes_) {
@@ -36,7 +46,22 @@ absl::StatusOr<Pin> PinTable::Acquire(const SlotSet& slots, GuestRange range, Ac
   bytes_ += range.size;
   pinned->table = this;
   pinned->size = range.size;
+  pinned->access = access;
   return Pin(std::move(pinned));
+}
+
+void PinTable::Release(PinnedRange& pinned) {
+  if (pinned.access == Access::kWrite) {
+    // The slots are looked up afresh: they may have moved, or begun logging, under the pin.
+    const ReadSection section = slots_.Enter();
+    for (const PinnedRange::Part& part : pinned.parts) {
+      if (const SlotNode* slot = slots_.active().Find(part.slot)) {
+        slot->MarkDirty({part.bytes.data(), part.bytes.size()});
+      }
+    }
+  }
+  const MutexLock lock(mutex_);
+  bytes_ -= pinned.size;
 }
 
 Pin::Pin(std::unique_ptr<PinnedRange> pinned) : pinned_(std::move(pinned)) {}

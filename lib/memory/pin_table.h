@@ -7,20 +7,19 @@
 
 #include "base/mutex.h"
 #include "kvmcore/memory/pin.h"
-#include "memory/slot_set.h"
+#include "memory/slot_table.h"
 
 namespace kvmcore {
 
 class PinTable {
  public:
-  explicit PinTable(uint64_t max_bytes) : max_bytes_(max_bytes) {}
+  PinTable(const SlotTable& slots, uint64_t max_bytes) : slots_(slots), max_bytes_(max_bytes) {}
 
-  // The caller is in a read-side section over `slots`.
-  absl::StatusOr<Pin> Acquire(const SlotSet& slots, GuestRange range, Access access);
+  absl::StatusOr<Pin> Acquire(GuestRange range, Access access);
+  void Release(PinnedRange& pinned);
 
  private:
-  friend struct PinnedRange;
-
+  const SlotTable& slots_;
   const uint64_t max_bytes_;
   Mutex mutex_;
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,10 +1,21 @@
 #include "memory/slot_set.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 namespace kvmcore {
+namespace {
 
-SlotNode::SlotNode(Slot slot, bool is_invalid) : Slot(std::move(slot)), invalid(is_invalid) {
+std::shared_ptr<DirtyBitmap> BitmapFor(const Slot& slot, const SlotNode* older) {
+  if (!slot.flags.log_dirty) return nullptr;
+  return older && older->dirty ? older->dirty : std::make_shared<DirtyBitmap>(slot.host.size());
+}
+
+}  // namespace
+
+SlotNode::SlotNode(Slot slot, const SlotNode* older, bool is_invalid)
+    : Slot(std::move(slot)), dirty(BitmapFor(*this, older)), invalid(is_invalid) {
   for (GuestLink& link : by_guest) {
     link.end = range().end();
     link.slot = this;
@@ -33,10 +44,14 @@ void SlotSet::Replace(SlotNode* before, SlotNode* after) {
 void SlotSet::ReplaceByGuest(SlotNode* before, SlotNode* after) {
   if (before && after && before->address == after->address) {
     by_guest_.replace_node(by_guest_.iterator_to(before->by_guest[side_]), after->by_guest[side_]);
-    return;
+  } else {
+    if (before) by_guest_.erase(by_guest_.iterator_to(before->by_guest[side_]));
+    if (before) flat_.Erase(before->address.value());
+    if (after) by_guest_.insert(after->by_guest[side_]);
   }
-  if (before) by_guest_.erase(by_guest_.iterator_to(before->by_guest[side_]));
-  if (after) by_guest_.insert(after->by_guest[side_]);
+  if (!after) return;
+  const uint64_t reach = after->invalid || after->flags.kvm_only ? 0 : after->host.size();
+  flat_.Put({after->address.value(), reach, after->host.data(), after});
 }
 
 void SlotSet::ReplaceByHost(SlotNode* before, SlotNode* after) {
@@ -63,6 +78,20 @@ void SlotSet::ReplaceByNumber(const SlotNode* before, SlotNode* after) {
 
 uint32_t SlotSet::NextNumber() const {
   return free_numbers_.empty() ? static_cast<uint32_t>(by_number_.size()) : free_numbers_.back();
+}
+
+const SlotNode* SlotSet::NearestValid(GuestAddress address) const {
+  const auto first_valid = [](auto link, auto end) -> const SlotNode* {
+    link = std::find_if(link, end, [](const auto& other) { return !other.slot->invalid; });
+    return link == end ? nullptr : link->slot;
+  };
+  const auto split = by_guest_.upper_bound(address);
+  const SlotNode* above = first_valid(split, by_guest_.end());
+  const SlotNode* below =
+      first_valid(std::reverse_iterator(split), std::reverse_iterator(by_guest_.begin()));
+  if (!above || !below) return above ? above : below;
+  const uint64_t gap_above = std::max(above->address, address) - address;
+  return gap_above <= address - below->range().end() ? above : below;
 }
 
 SlotNode* SlotSet::Find(SlotId id) const {

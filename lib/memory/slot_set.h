@@ -11,6 +11,8 @@
 
 #include "base/interval_tree.h"
 #include "kvmcore/memory/slot.h"
+#include "memory/dirty_bitmap.h"
+#include "memory/flat_index.h"
 
 namespace kvmcore {
 
@@ -24,10 +26,18 @@ struct SlotNode : Slot {
     SlotNode* slot = nullptr;
   };
 
-  explicit SlotNode(Slot slot, bool is_invalid = false);
+  // `older` is the version of the slot that this one follows, if there is one.
+  SlotNode(Slot slot, const SlotNode* older, bool is_invalid = false);
   SlotNode(const SlotNode&) = delete;
   SlotNode& operator=(const SlotNode&) = delete;
 
+  // After the host has written `bytes`, which lie in this slot.
+  void MarkDirty(std::span<const std::byte> bytes) const {
+    if (dirty) dirty->Mark(bytes.data() - host.data(), bytes.size());
+  }
+
+  // Present while the slot is logged, and shared by its versions.
+  const std::shared_ptr<DirtyBitmap> dirty;
   // A placeholder for a slot that is being deleted or moved. Readers take it for a hole.
   const bool invalid;
   std::array<GuestLink, 2> by_guest;
@@ -52,11 +62,19 @@ class SlotSet {
 
   // The bytes from `address` to the end of its slot, if the host may access them.
   Piece Translate(GuestAddress address) const {
-    const SlotNode* slot = FirstEndingAfter(address);
-    if (slot == nullptr || slot->address > address || slot->invalid || slot->flags.kvm_only)
-      return {};
-    return {slot, std::span(slot->host.data(), slot->host.size()).subspan(address - slot->address)};
+    const FlatIndex::Entry& entry = flat_.Floor(address.value());
+    const uint64_t offset = address.value() - entry.start;
+    if (offset >= entry.reach) return {};
+    return {entry.slot, {entry.host + offset, entry.reach - offset}};
   }
+
+  const SlotNode* FindValid(GuestAddress address) const {
+    const FlatIndex::Entry& entry = flat_.Floor(address.value());
+    if (address.value() - entry.start < entry.reach) return entry.slot;
+    const SlotNode* slot = entry.slot;
+    return slot && !slot->invalid && slot->range().Contains(address) ? slot : nullptr;
+  }
+  const SlotNode* NearestValid(GuestAddress address) const;
 
   // Unlike readers' look-ups, these include invalid slots.
   SlotNode* Find(SlotId id) const;
@@ -98,6 +116,7 @@ class SlotSet {
   uint64_t generation_ = 0;
   size_t size_ = 0;
   uint64_t total_bytes_ = 0;
+  FlatIndex flat_;  // The same as `by_guest_`, in a form that is faster to search.
   boost::intrusive::set<SlotNode::GuestLink, boost::intrusive::key_of_value<End>> by_guest_;
   IntervalTree<SlotNode::HostLink> by_host_;
   // Numbers are dense, so the hash table by id needs no hash function and has no collisions.

@@ -57,7 +57,7 @@ absl::StatusOr<SlotTable::Step> SlotTable::Plan(const SlotChange& change) {
       if constexpr (std::is_same_v<Change, ChangeSlotFlags>) after.flags = request.flags;
     }
     RETURN_IF_ERROR(CheckSlot(slots, after, max_slots_));
-    return Step{before, new SlotNode(std::move(after))};
+    return Step{before, new SlotNode(std::move(after), before)};
   };
   return std::visit(plan, change);
 }
@@ -74,7 +74,7 @@ SlotTable::Steps SlotTable::PlanInvalidation(const Steps& steps) const {
 
   Steps invalidation;
   for (SlotNode* slot : leaving) {
-    invalidation.push_back({slot, new SlotNode(*slot, /*is_invalid=*/true)});
+    invalidation.push_back({slot, new SlotNode(*slot, slot, /*is_invalid=*/true)});
   }
   return invalidation;
 }
@@ -89,7 +89,9 @@ absl::Status SlotTable::Commit(const Steps& steps) {
     Do(steps);
   }
 
+  PullEndingLogs(steps);
   const absl::Status status = Notify(listeners_, steps);
+  MarkBeginningLogs(steps, /*undone=*/!status.ok());
   if (!status.ok()) Undo(steps);
   if (status.ok() || !invalidation.empty()) Swap();
   Undo(invalidation);
@@ -119,6 +121,33 @@ absl::Status SlotTable::Notify(std::span<SlotListener* const> listeners, const S
     return veto;
   }
   return absl::OkStatus();
+}
+
+// KVM frees a slot's log with the slot.
+void SlotTable::PullEndingLogs(const Steps& steps) {
+  for (const Step& step : steps) {
+    if (!step.before || step.ContinuesLog()) continue;
+    // The listeners know the slot as it was published, not as this batch may have left it so far.
+    if (const SlotNode* published = active().Find(step.before->id)) {
+      dirty_log_.Pull(*published, listeners_);
+    }
+  }
+}
+
+// Undoing a step begins its old log afresh.
+void SlotTable::MarkBeginningLogs(const Steps& steps, bool undone) {
+  for (const Step& step : steps) {
+    const SlotNode* slot = undone ? step.before : step.after;
+    if (slot && slot->dirty && !step.ContinuesLog()) dirty_log_.Mark(slot->range());
+  }
+}
+
+void SlotTable::PullDirtyLogs(absl::FunctionRef<void(DirtyLog&)> then) {
+  const MutexLock lock(mutex_);
+  DirtyLog& log = dirty_log_;
+  const std::span listeners(listeners_);
+  active().ForEach(kAllGuestAddresses, [&](const SlotNode& slot) { log.Pull(slot, listeners); });
+  then(log);
 }
 
 void SlotTable::Do(const Steps& steps) {

@@ -20,10 +20,12 @@
 #include <vector>
 
 #include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "base/mutex.h"
 #include "base/read_domain.h"
+#include "memory/dirty_log.h"
 #include "memory/slot_set.h"
 
 namespace kvmcore {
@@ -41,9 +43,17 @@ class SlotTable {
   absl::Status AddListener(SlotListener& listener);
   void RemoveListener(SlotListener& listener);
 
+  // Brings every tracker up to date, and calls `then` with the lock still held.
+  void PullDirtyLogs(absl::FunctionRef<void(DirtyLog&)> then);
+
  private:
   // One node in the place of another. Either may be null.
   struct Step {
+    // Whether the slot stays at its address, and is logged there before and after.
+    bool ContinuesLog() const {
+      return before && after && before->address == after->address && before->dirty && after->dirty;
+    }
+
     SlotNode* before;
     SlotNode* after;
   };
@@ -59,6 +69,9 @@ class SlotTable {
   absl::Status Notify(std::span<SlotListener* const> listeners, const Steps& steps)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  void PullEndingLogs(const Steps& steps) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void MarkBeginningLogs(const Steps& steps, bool undone) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   // Edit the inactive set.
   void Do(const Steps& steps) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Undo(const Steps& steps) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -73,6 +86,7 @@ class SlotTable {
   const uint32_t max_slots_;
   uint64_t last_serial_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<SlotListener*> listeners_ ABSL_GUARDED_BY(mutex_);
+  DirtyLog dirty_log_ ABSL_GUARDED_BY(mutex_);
   // Memory that a listener may still map, because it refused to undo a change.
   std::vector<HostMemory> stranded_ ABSL_GUARDED_BY(mutex_);
 };

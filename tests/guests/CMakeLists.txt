@@ -16,7 +16,7 @@ function(add_guest name)
   add_dependencies(guests guest_${name})
 endfunction()
 
-foreach(name counter echo report stop)
+foreach(name counter echo report stop toucher)
   add_guest(${name} ${name}.cc runtime/start.S)
 endforeach()
 add_guest(entry64 entry64.S)

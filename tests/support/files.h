@@ -16,6 +16,9 @@ inline std::string ImagePath(const std::string& name) {
   return KVMCORE_SOURCE_DIR "/build/images/x86_64/" + name;
 }
 
+// Whether this is the lab, where a test may change kernel settings.
+inline bool InLab() { return std::filesystem::exists("/run/kvmcore-lab"); }
+
 std::string ReadFile(const std::filesystem::path& path);
 
 // Removed, with all that it holds, on destruction.

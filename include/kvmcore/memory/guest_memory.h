@@ -11,6 +11,7 @@
 
 #include "kvmcore/base/address.h"
 #include "kvmcore/base/units.h"
+#include "kvmcore/memory/dirty_tracker.h"
 #include "kvmcore/memory/memory_view.h"
 #include "kvmcore/memory/pin.h"
 #include "kvmcore/memory/slot.h"
@@ -22,7 +23,7 @@ struct GuestMemoryOptions {
   uint64_t max_pinned_bytes = 256_MiB;
 };
 
-// Outlives its views, pins and listeners.
+// Outlives its views, pins, trackers and listeners.
 class GuestMemory {
  public:
   explicit GuestMemory(const GuestMemoryOptions& options = {});
@@ -49,6 +50,8 @@ class GuestMemory {
   // Makes all of `changes` in order, or none, for at most two waits. Returns the ids of the slots
   // created.
   absl::StatusOr<std::vector<SlotId>> Apply(std::span<const SlotChange> changes);
+
+  std::unique_ptr<DirtyTracker> TrackDirtyPages();
 
   // Tells `listener` of the present slots as creations, and then of every change.
   absl::Status AddListener(SlotListener& listener);

@@ -5,6 +5,7 @@
 // while holding it. Pointers that a view returns die with it.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -21,6 +22,17 @@ namespace kvmcore {
 class SlotSet;
 class SlotTable;
 
+template <typename T>
+concept GuestWord = std::same_as<T, uint8_t> || std::same_as<T, uint16_t> ||
+                    std::same_as<T, uint32_t> || std::same_as<T, uint64_t>;
+
+// The slot that one thread, such as a vCPU's, last found in one memory. It may outlive views.
+class SlotCache {
+  friend class MemoryView;
+  uint64_t generation_ = 0;
+  const Slot* slot_ = nullptr;
+};
+
 class MemoryView {
  public:
   using SlotVisitor = absl::FunctionRef<void(const Slot&)>;
@@ -29,12 +41,24 @@ class MemoryView {
   absl::Status Read(GuestAddress address, std::span<std::byte> bytes) const;
   absl::Status Write(GuestAddress address, std::span<const std::byte> bytes) const;
 
+  // Atomic access to an aligned word. Loads acquire and stores release.
+  template <GuestWord T>
+  absl::StatusOr<T> Load(GuestAddress address) const;
+  template <GuestWord T>
+  absl::Status Store(GuestAddress address, T value) const;
+  // Returns what was there, which is `expected` if the exchange took place.
+  template <GuestWord T>
+  absl::StatusOr<T> CompareExchange(GuestAddress address, T expected, T desired) const;
+
   // The bytes from `address` to the end of its slot; none if it is in a hole.
   std::span<const std::byte> Translate(GuestAddress address) const;
 
   // Null if there is no such slot. No look-up finds a slot that is being deleted or moved.
   const Slot* Find(Gfn gfn) const;
+  const Slot* Find(Gfn gfn, SlotCache& cache) const;
   const Slot* Find(SlotId id) const;
+  // In a hole, the nearer neighbour. Null only if there are no slots.
+  const Slot* FindNearest(Gfn gfn) const;
 
   // Visits slots in order of guest address: all, or those that overlap `range`.
   void ForEachSlot(SlotVisitor visit) const;

@@ -15,6 +15,7 @@ struct PinnedRange;
 enum class Access : uint8_t { kRead, kWrite };
 
 // While a pin lives its bytes stay mapped, even if their slot is deleted. It delays no slot change.
+// Releasing a pin that was for writing marks its pages dirty.
 class Pin {
  public:
   Pin(Pin&&) noexcept;

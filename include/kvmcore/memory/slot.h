@@ -64,6 +64,12 @@ class SlotListener {
   // `before` is null for a creation, `after` for a deletion. An error vetoes the change, and the
   // rest of its batch is then undone by calls with the two swapped, which should not fail.
   virtual absl::Status OnSlotChange(const Slot* before, const Slot* after) = 0;
+
+  // For a slot with `log_dirty`: sets a bit for each host page that was written behind the
+  // memory's back since the last call, lowest page first. After an error all count as written.
+  virtual absl::Status TakeDirtyLog(const Slot& /*slot*/, std::span<uint64_t> /*bitmap*/) {
+    return absl::OkStatus();
+  }
 };
 
 }  // namespace kvmcore

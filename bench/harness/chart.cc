@@ -1,0 +1,83 @@
+#include "harness/chart.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <filesystem>
+
+#include <fmt/core.h>
+#include <fmt/os.h>
+
+namespace kvmcore::bench {
+namespace {
+
+constexpr double kLeft = 90;
+constexpr double kRight = 590;
+constexpr double kTop = 50;
+constexpr double kBottom = 390;
+constexpr std::array kColours = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555"};
+
+std::string Text(double x, double y, const char* anchor, const std::string& text) {
+  return fmt::format("<text x='{:.0f}' y='{:.0f}' text-anchor='{}'>{}</text>\n", x, y, anchor,
+                     text);
+}
+
+std::string Line(const std::string& points, const char* colour, int width, bool dashed = false) {
+  return fmt::format("<polyline points='{}' fill='none' stroke='{}' stroke-width='{}'{}/>\n",
+                     points, colour, width, dashed ? " stroke-dasharray='5 4'" : "");
+}
+
+std::string Point(double x, double y) { return fmt::format("{:.0f},{:.0f} ", x, y); }
+
+std::string Draw(const Chart& chart) {
+  int low = 99;  // Powers of ten.
+  int high = -99;
+  for (const Series& series : chart.series) {
+    low = std::min(low, static_cast<int>(std::floor(std::log10(std::ranges::min(series.values)))));
+    high = std::max(high, static_cast<int>(std::log10(std::ranges::max(series.values)) + 1));
+  }
+  const auto y_of = [&](double power) {
+    return std::lerp(kBottom, kTop, (power - low) / (high - low));
+  };
+  const auto x_of = [&](size_t i) {
+    const std::vector<double>& at = chart.positions;
+    return std::lerp(kLeft, kRight, (at[i] - at.front()) / (at.back() - at.front()));
+  };
+
+  std::string svg = Text(kLeft, 25, "start", chart.title);
+  for (int power = low; power <= high; ++power) {
+    svg += Line(Point(kLeft, y_of(power)) + Point(kRight, y_of(power)), "#dddddd", 1);
+    svg += Text(kLeft - 8, y_of(power) + 4, "end",
+                fmt::format("{:.{}f}", std::pow(10, power), std::max(-power, 0)));
+  }
+  for (size_t i = 0; i < chart.labels.size(); ++i)
+    svg += Text(x_of(i), kBottom + 20, "middle", chart.labels[i]);
+  double legend = kTop;
+  for (const Series& series : chart.series) {
+    std::string points;
+    for (size_t i = 0; i < series.values.size(); ++i)
+      points += Point(x_of(i), y_of(std::log10(series.values[i])));
+    const char* colour = kColours.at(series.colour);
+    svg += Line(points, colour, 2, series.dashed);
+    svg += Line(Point(kRight + 20, legend) + Point(kRight + 45, legend), colour, 2, series.dashed);
+    svg += Text(kRight + 52, legend + 4, "start", series.name);
+    legend += 22;
+  }
+  return svg;
+}
+
+}  // namespace
+
+void WriteChart(const std::string& name, const Chart& chart) {
+  const std::filesystem::path path = KVMCORE_BINARY_DIR "/charts/" + name + ".svg";
+  std::filesystem::create_directories(path.parent_path());
+  fmt::output_file(path.string())
+      .print(
+          "<svg xmlns='http://www.w3.org/2000/svg' width='800' height='425' "
+          "font-family='sans-serif' "
+          "font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n{}</svg>\n",
+          Draw(chart));
+  fmt::print(stderr, "Chart: {}\n", path.string());
+}
+
+}  // namespace kvmcore::bench

@@ -1,0 +1,102 @@
+// Finds the slot at a guest address without chasing pointers or mispredicting a branch.
+// Thread-compatible.
+//
+// It is a sorted array cut into leaves, so that an edit moves at most one leaf's entries. A
+// directory, indexed by the address's high bits, narrows the choice of leaf to a short window.
+// Both searches that remain are binary, and of a length that does not depend on the address.
+//
+// Invariants:
+// (1) There is always a leaf, and only a sole leaf is empty. Two neighbours together hold more
+//     than half a leaf, which bounds memory.
+// (2) Unused `starts` are `kNever`, and so are the `window_` entries that follow the last of
+//     `firsts_`. `firsts_[0]` is 0, and every other is its leaf's first start.
+// (3) An address belongs to one of the `window_` leaves from `directory_[BucketOf(address)]`. On
+//     skewed layouts the window grows, at worst to a plain binary search over the leaves.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace kvmcore {
+
+struct SlotNode;
+
+class FlatIndex {
+ public:
+  // Enough of a slot to translate without touching it.
+  struct Entry {
+    uint64_t start = 0;
+    uint64_t reach = 0;  // How many bytes the host may access.
+    std::byte* host = nullptr;
+    const SlotNode* slot = nullptr;
+  };
+
+  FlatIndex();
+
+  // Adds an entry, or replaces the one with the same start.
+  void Put(const Entry& entry);
+  void Erase(uint64_t start);
+
+  // The last entry that starts at or below `address`. Failing that, some other or an empty one.
+  const Entry& Floor(uint64_t address) const {
+    address = std::min(address, kNever - 1);
+    const Leaf& leaf = *leaves_[LeafOf(address)];
+    return leaf.entries[leaf.Floor(address)];
+  }
+
+ private:
+  static constexpr uint64_t kNever = ~uint64_t{0};
+  static constexpr size_t kLeafSize = 64;
+
+  struct alignas(64) Leaf {
+    Leaf() { starts.fill(kNever); }
+
+    size_t Floor(uint64_t address) const {
+      size_t at = 0;
+#pragma GCC unroll 3
+      for (size_t step = kLeafSize / 4; step != 0; step /= 4) {
+        // Three independent comparisons halve the chain of dependent loads.
+        at += step * (size_t{starts[at + step] <= address} + (starts[at + 2 * step] <= address) +
+                      (starts[at + 3 * step] <= address));
+      }
+      return at;
+    }
+    // Moves the entries from `from` onward to the end of `other`.
+    void MoveTail(size_t from, Leaf& other);
+
+    std::array<uint64_t, kLeafSize> starts;
+    std::array<Entry, kLeafSize> entries;
+    size_t size = 0;
+  };
+
+  size_t BucketOf(uint64_t address) const {
+    return std::min((std::max(address, base_) - base_) >> shift_, last_bucket_);
+  }
+
+  size_t LeafOf(uint64_t address) const {
+    size_t at = directory_[BucketOf(address)];
+    for (size_t step = window_ / 2; step != 0; step /= 2) {
+      at += step & -size_t{firsts_[at + step] <= address};
+    }
+    return at;
+  }
+
+  void Split(size_t leaf);
+  bool MergeIfSparse(size_t left);
+  bool NoteFirst(size_t leaf);
+  void RebuildDirectory();
+
+  std::vector<std::unique_ptr<Leaf>> leaves_;
+  std::vector<uint64_t> firsts_;
+  std::vector<uint32_t> directory_;
+  uint64_t base_ = 0;
+  uint64_t shift_ = 0;
+  size_t last_bucket_ = 0;
+  size_t window_ = 1;  // A power of two.
+};
+
+}  // namespace kvmcore
