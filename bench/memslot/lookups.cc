@@ -27,8 +27,10 @@ struct Layout {
              kFrameSize;
     };
     GuestAddress address;
+    std::byte* next = host.data();
     for (size_t i = 0; i < count; ++i) {
-      regions.push_back({address + size(), size(), host.data() + i * 2_MiB});
+      regions.push_back({address + size(), size(), next});
+      next += regions.back().size;
       address = regions.back().address + regions.back().size;
     }
     const size_t heap = mallinfo2().uordblks + mallinfo2().hblkhd;
@@ -48,7 +50,7 @@ struct Layout {
   }
 
   SlotId Create(size_t i) {
-    return Must(ours.Create(regions[i].address, host.Slice(i * 2_MiB, regions[i].size)));
+    return Must(ours.Create(regions[i].address, host.Slice(regions[i].host - host.data(), regions[i].size)));
   }
 
   std::mt19937_64 random{1};

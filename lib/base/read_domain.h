@@ -13,6 +13,7 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/rseq.h>
 
 #include <array>
 #include <atomic>
@@ -30,7 +31,7 @@ class ReadDomain {
 
   // Wait-free, from any thread.
   ReadSection Enter() const {
-    Cpu& cpu = cpus_[static_cast<unsigned>(sched_getcpu()) & cpu_mask_];
+    Cpu& cpu = cpus_[CurrentCpu() & cpu_mask_];
     return ReadSection(cpu.readers[phase_.load(std::memory_order_relaxed)]);
   }
 
@@ -42,6 +43,13 @@ class ReadDomain {
   struct alignas(kFalseSharingRange) Cpu {
     std::array<std::atomic<uint32_t>, 2> readers{};
   };
+
+  // What sched_getcpu() does, without the call. Any answer is safe, and a right one is fast.
+  static unsigned CurrentCpu() {
+    const auto* area = static_cast<const char*>(__builtin_thread_pointer()) + __rseq_offset;
+    const auto cpu = static_cast<int>(reinterpret_cast<const volatile rseq*>(area)->cpu_id);
+    return cpu >= 0 ? cpu : sched_getcpu();
+  }
 
   void Drain(unsigned phase) const;
 

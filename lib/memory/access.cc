@@ -1,9 +1,10 @@
-// `MemoryView`'s access to bytes.
+// Checked access to a guest's bytes, through a view or in a section of its own.
 #include <atomic>
 #include <cstring>
 
-#include "kvmcore/memory/memory_view.h"
+#include "kvmcore/memory/guest_memory.h"
 #include "memory/pieces.h"
+#include "memory/slot_table.h"
 
 namespace kvmcore {
 namespace {
@@ -26,6 +27,32 @@ namespace {
   });
 }
 
+// Devices mostly move single words, for which a call to memcpy would cost more than the copy.
+inline void Copy(std::byte* to, const std::byte* from, size_t size) {
+  if (size == sizeof(uint64_t)) {
+    std::memcpy(to, from, sizeof(uint64_t));
+  } else {
+    std::memcpy(to, from, size);
+  }
+}
+
+[[gnu::always_inline]] inline absl::Status ReadFrom(const SlotSet& slots, GuestAddress address, std::span<std::byte> bytes) {
+  const Piece piece = slots.Translate(address);
+  if (bytes.empty() || bytes.size() > piece.bytes.size()) return ReadPieces(slots, address, bytes);
+  Copy(bytes.data(), piece.bytes.data(), bytes.size());
+  return absl::OkStatus();
+}
+
+[[gnu::always_inline]] inline absl::Status WriteTo(const SlotSet& slots, GuestAddress address, std::span<const std::byte> bytes) {
+  const Piece piece = slots.Translate(address);
+  if (bytes.empty() || bytes.size() > piece.bytes.size() || piece.slot->flags.read_only) {
+    return WritePieces(slots, address, bytes);
+  }
+  Copy(piece.bytes.data(), bytes.data(), bytes.size());
+  piece.slot->MarkDirty(piece.bytes.first(bytes.size()));
+  return absl::OkStatus();
+}
+
 // Runs `operation` on a word, which being aligned cannot cross a slot border.
 template <typename T, typename Operation>
 absl::Status Atomically(const SlotSet& slots, GuestAddress address, Access access,
@@ -41,21 +68,22 @@ absl::Status Atomically(const SlotSet& slots, GuestAddress address, Access acces
 
 }  // namespace
 
+absl::Status GuestMemory::Read(GuestAddress address, std::span<std::byte> bytes) const {
+  const ReadSection section = slots_->Enter();
+  return ReadFrom(slots_->active(), address, bytes);
+}
+
+absl::Status GuestMemory::Write(GuestAddress address, std::span<const std::byte> bytes) {
+  const ReadSection section = slots_->Enter();
+  return WriteTo(slots_->active(), address, bytes);
+}
+
 absl::Status MemoryView::Read(GuestAddress address, std::span<std::byte> bytes) const {
-  const Piece piece = set_.Translate(address);
-  if (bytes.empty() || bytes.size() > piece.bytes.size()) return ReadPieces(set_, address, bytes);
-  std::memcpy(bytes.data(), piece.bytes.data(), bytes.size());
-  return absl::OkStatus();
+  return ReadFrom(set_, address, bytes);
 }
 
 absl::Status MemoryView::Write(GuestAddress address, std::span<const std::byte> bytes) const {
-  const Piece piece = set_.Translate(address);
-  if (bytes.empty() || bytes.size() > piece.bytes.size() || piece.slot->flags.read_only) {
-    return WritePieces(set_, address, bytes);
-  }
-  std::memcpy(piece.bytes.data(), bytes.data(), bytes.size());
-  piece.slot->MarkDirty(piece.bytes.first(bytes.size()));
-  return absl::OkStatus();
+  return WriteTo(set_, address, bytes);
 }
 
 std::span<const std::byte> MemoryView::Translate(GuestAddress address) const {

@@ -93,7 +93,7 @@ void FlatIndex::RebuildDirectory() {
 
   // Count the leaves that begin in each bucket, then turn that into those that begin before it.
   directory_.assign(last_bucket_ + 1, 0);
-  uint32_t most = 0;
+  uint32_t most = 1;
   for (size_t leaf = 1; leaf < count; ++leaf) {
     most = std::max(most, ++directory_[BucketOf(firsts_[leaf])]);
   }

@@ -74,15 +74,17 @@ class FlatIndex {
   };
 
   size_t BucketOf(uint64_t address) const {
-    return std::min((std::max(address, base_) - base_) >> shift_, last_bucket_);
+    // A mask, because the compiler makes a branch of std::max, and the branch is unpredictable.
+    const uint64_t offset = (address - base_) & -uint64_t{address >= base_};
+    return std::min(offset >> shift_, last_bucket_);
   }
 
   size_t LeafOf(uint64_t address) const {
     size_t at = directory_[BucketOf(address)];
-    for (size_t step = window_ / 2; step != 0; step /= 2) {
+    for (size_t step = window_ / 2; step > 1; step /= 2) {
       at += step & -size_t{firsts_[at + step] <= address};
     }
-    return at;
+    return at + (firsts_[at + 1] <= address);
   }
 
   void Split(size_t leaf);
@@ -96,7 +98,7 @@ class FlatIndex {
   uint64_t base_ = 0;
   uint64_t shift_ = 0;
   size_t last_bucket_ = 0;
-  size_t window_ = 1;  // A power of two.
+  size_t window_ = 2;  // A power of two, and no less.
 };
 
 }  // namespace kvmcore

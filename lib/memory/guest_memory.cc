@@ -16,13 +16,7 @@ GuestMemory::~GuestMemory() = default;
 
 MemoryView GuestMemory::View() const { return MemoryView(*slots_); }
 
-absl::Status GuestMemory::Read(GuestAddress address, std::span<std::byte> bytes) const {
-  return View().Read(address, bytes);
-}
 
-absl::Status GuestMemory::Write(GuestAddress address, std::span<const std::byte> bytes) {
-  return View().Write(address, bytes);
-}
 
 absl::StatusOr<Pin> GuestMemory::PinRange(GuestRange range, Access access) {
   return pins_->Acquire(range, access);
