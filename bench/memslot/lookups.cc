@@ -50,7 +50,8 @@ struct Layout {
   }
 
   SlotId Create(size_t i) {
-    return Must(ours.Create(regions[i].address, host.Slice(regions[i].host - host.data(), regions[i].size)));
+    return Must(ours.Create(regions[i].address,
+                            host.Slice(regions[i].host - host.data(), regions[i].size)));
   }
 
   std::mt19937_64 random{1};
@@ -102,11 +103,15 @@ void Find(const Slots& slots, const Layout& layout) {
 // One iteration is a pass over all the addresses.
 void RegisterPass(const std::string& name, size_t count,
                   const std::function<void(const Layout&)>& pass) {
-  Register(fmt::format("{}/{}", name, count), [=](benchmark::State& state) {
-    const Layout& layout = LayoutOf(count);
-    for ([[maybe_unused]] auto iteration : state) pass(layout);
-    state.counters["heap"] = static_cast<double>(layout.heap_bytes);
-  });
+  Register(fmt::format("{}/{}", name, count),
+           [=](benchmark::State& state) {
+             const Layout& layout = LayoutOf(count);
+             pass(layout);  // Whatever ran before has emptied the caches.
+             for ([[maybe_unused]] auto iteration : state) pass(layout);
+             state.counters["heap"] = static_cast<double>(layout.heap_bytes);
+           })
+      ->MinTime(0.04)
+      ->Repetitions(15);  // Many short turns ride out a noisy host.
 }
 
 void RegisterPeerPass(const char* function, size_t count, uint64_t Layout::* expected) {

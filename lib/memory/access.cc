@@ -36,14 +36,16 @@ inline void Copy(std::byte* to, const std::byte* from, size_t size) {
   }
 }
 
-[[gnu::always_inline]] inline absl::Status ReadFrom(const SlotSet& slots, GuestAddress address, std::span<std::byte> bytes) {
+[[gnu::always_inline]] inline absl::Status ReadFrom(const SlotSet& slots, GuestAddress address,
+                                                    std::span<std::byte> bytes) {
   const Piece piece = slots.Translate(address);
   if (bytes.empty() || bytes.size() > piece.bytes.size()) return ReadPieces(slots, address, bytes);
   Copy(bytes.data(), piece.bytes.data(), bytes.size());
   return absl::OkStatus();
 }
 
-[[gnu::always_inline]] inline absl::Status WriteTo(const SlotSet& slots, GuestAddress address, std::span<const std::byte> bytes) {
+[[gnu::always_inline]] inline absl::Status WriteTo(const SlotSet& slots, GuestAddress address,
+                                                   std::span<const std::byte> bytes) {
   const Piece piece = slots.Translate(address);
   if (bytes.empty() || bytes.size() > piece.bytes.size() || piece.slot->flags.read_only) {
     return WritePieces(slots, address, bytes);

@@ -16,8 +16,6 @@ GuestMemory::~GuestMemory() = default;
 
 MemoryView GuestMemory::View() const { return MemoryView(*slots_); }
 
-
-
 absl::StatusOr<Pin> GuestMemory::PinRange(GuestRange range, Access access) {
   return pins_->Acquire(range, access);
 }
