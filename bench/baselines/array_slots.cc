@@ -40,17 +40,23 @@ ArraySlots::Reader::Reader(const ArraySlots& slots)
     : section_(slots.domain_.Enter()), table_(*slots.active_.load()) {}
 
 const ArraySlots::Entry* ArraySlots::Reader::Find(Gfn gfn) const {
+  size_t none = ~size_t{0};
+  return Find(gfn, none);
+}
+
+const ArraySlots::Entry* ArraySlots::Reader::Find(Gfn gfn, size_t& last_used) const {
   const std::span<const Entry> entries = table_.entries();
   const auto holds = [&](size_t index) {
     return index < entries.size() && gfn.value() - entries[index].gfn < entries[index].pages;
   };
-  size_t index = table_.last_used.load(std::memory_order_relaxed);
+  size_t index = holds(last_used) ? last_used : table_.last_used.load(std::memory_order_relaxed);
   if (!holds(index)) {
     index = std::ranges::lower_bound(entries, gfn.value(), std::greater(), &Entry::gfn) -
             entries.begin();
     if (!holds(index)) return nullptr;
     table_.last_used.store(index, std::memory_order_relaxed);
   }
+  last_used = index;
   return entries[index].invalid ? nullptr : &entries[index];
 }
 

@@ -36,6 +36,8 @@ class ArraySlots {
    public:
     explicit Reader(const ArraySlots& slots);
     const Entry* Find(Gfn gfn) const;
+    // `last_used` is a vCPU's own, and is tried before the one that all readers share.
+    const Entry* Find(Gfn gfn, size_t& last_used) const;
     void ForEachSlot(HostRange range, absl::FunctionRef<void(const Entry&)> visit) const;
 
    private:

@@ -121,34 +121,40 @@ void RegisterPeerPass(const char* function, size_t count, uint64_t Layout::* exp
   });
 }
 
-void FindInArray(benchmark::State& state) {
-  const Layout& layout = LayoutOf(kSlotCounts.front());
-  ArraySlots array;
-  for (const vm_memory::Region& region : layout.regions) {
-    Must(array.Create(region.address, HostMemory::Borrow({region.host, region.size})));
-  }
-  for ([[maybe_unused]] auto iteration : state) Find(array, layout);
+void FindInArray(const Layout& layout) {
+  static ArraySlots array;
+  static const bool filled =
+      std::ranges::all_of(layout.regions, [](const vm_memory::Region& region) {
+        return array.Create(region.address, HostMemory::Borrow({region.host, region.size})).ok();
+      });
+  Check(filled);
+  Find(array, layout);
 }
 
-// Takes out a slot at random, and times putting it back.
-void Insert(benchmark::State& state, bool ours) {
-  Layout& layout = LayoutOf(kSlotCounts.back());
+// Takes out slots at random, and then puts them back.
+void Churn(benchmark::State& state, size_t count, bool ours) {
+  constexpr size_t kChanges = 64;
+  Layout& layout = LayoutOf(count);
   auto* const remove = vm_memory::Find<vm_memory::Change>("peer_remove");
   auto* const insert = vm_memory::Find<vm_memory::Change>("peer_insert");
-  std::vector<size_t> order(layout.regions.size());
+  std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::shuffle(order, layout.random);
-  size_t turn = 0;
-  for ([[maybe_unused]] auto iteration : state) {
-    const size_t i = order[turn++ % order.size()];
-    ours ? Must(layout.ours.Delete(layout.ids[i])) : remove(layout.peer.get(), &layout.regions[i]);
+  const auto time = [&](const char* counter, const auto& change) {
     const Stopwatch stopwatch;
+    for (size_t i = 0; i < kChanges; ++i) change(order[i]);
+    state.counters[counter].value += stopwatch.Seconds() * 1e9 / kChanges;
+    state.counters[counter].flags = benchmark::Counter::kAvgIterations;
+  };
+  for ([[maybe_unused]] auto iteration : state) {
+    for (size_t i = 0; i < kChanges; ++i)
+      std::swap(order[i], order[i + layout.random() % (count - i)]);
     if (ours) {
-      layout.ids[i] = layout.Create(i);
+      time("delete", [&](size_t i) { Must(layout.ours.Delete(layout.ids[i])); });
+      time("insert", [&](size_t i) { layout.ids[i] = layout.Create(i); });
     } else {
-      insert(layout.peer.get(), &layout.regions[i]);
+      time("delete", [&](size_t i) { remove(layout.peer.get(), &layout.regions[i]); });
+      time("insert", [&](size_t i) { insert(layout.peer.get(), &layout.regions[i]); });
     }
-    state.SetIterationTime(stopwatch.Seconds());
   }
 }
 
@@ -175,13 +181,10 @@ void RegisterLookups() {
     RegisterPeerPass("peer_load", count, &Layout::sum_of_words);
   }
   RegisterPass("find", 10, [](const Layout& layout) { Find(layout.ours, layout); });
-  Register("array_find/10", FindInArray);
-  Register("insert", [](benchmark::State& state) {
-    Insert(state, /*ours=*/true);
-  })->UseManualTime();
-  Register("peer_insert", [](benchmark::State& state) {
-    Insert(state, /*ours=*/false);
-  })->UseManualTime();
+  RegisterPass("array_find", 10, FindInArray);
+  Register("churn/509", [](benchmark::State& state) { Churn(state, 509, /*ours=*/true); });
+  Register("churn/32764", [](benchmark::State& state) { Churn(state, 32764, /*ours=*/true); });
+  Register("peer_churn", [](benchmark::State& state) { Churn(state, 32764, /*ours=*/false); });
   for (const size_t threads : {1, 2}) {
     Register(fmt::format("translate-threads/{}", threads),
              [=](benchmark::State& state) { TranslateInThreads(state, threads); })
@@ -208,12 +211,17 @@ std::vector<Table> TabulateLookups(const Results& results) {
                          std::min(each("peer_read_obj", n), each("peer_load", n)), "ns",
                          Better::kLower, kReadTargets[i]});
   }
-  peer.rows.push_back({"insert-vs-vm-memory/32764", results.Get("insert") * 1e9,
-                       results.Get("peer_insert") * 1e9, "ns", Better::kLower, 100});
+  peer.rows.push_back({"insert-vs-vm-memory/32764", results.Get("churn/32764", "insert"),
+                       results.Get("peer_churn", "insert"), "ns", Better::kLower, 100});
 
   Table rest = {
-      "Look-ups and memory",
-      "find and bytes-per-slot are against the sorted array; two threads are against one."};
+      "Look-ups, changes and memory",
+      "find and bytes-per-slot are against the sorted array, two threads against one, and\n"
+      "changes at random places among 32,764 slots against the same among 509."};
+  for (const std::string change : {"insert", "delete"}) {
+    rest.rows.push_back({change + "/32764-vs-509", results.Get("churn/32764", change),
+                         results.Get("churn/509", change), "ns", Better::kLower, 1.0 / 3});
+  }
   rest.rows.push_back(
       {"find/10", each("find", 10), each("array_find", 10), "ns", Better::kLower, 1});
   rest.rows.push_back({"translate-2-threads", results.Get("translate-threads/2", "rate") / 1e6,

@@ -39,11 +39,7 @@ class BookkeepingRig {
   // The look-ups that the guest's faults on `range` would make.
   void BeginTouching(GuestRange range) {
     for (Gfn gfn = FrameOf(range.start); gfn < FrameOf(range.end()); gfn = gfn + 1) {
-      if constexpr (std::is_same_v<Slots, GuestMemory>) {
-        benchmark::DoNotOptimize(slots_.View().Find(gfn, cache_));
-      } else {
-        benchmark::DoNotOptimize(slots_.View().Find(gfn));
-      }
+      benchmark::DoNotOptimize(slots_.View().Find(gfn, cache_));
     }
   }
   void FinishTouching() {}
@@ -53,7 +49,7 @@ class BookkeepingRig {
  private:
   const HostMemory boot_ram_ = Must(HostMemory::Anonymous(2_MiB));
   Slots slots_;
-  SlotCache cache_;
+  std::conditional_t<std::is_same_v<Slots, GuestMemory>, SlotCache, size_t> cache_{};
   std::jthread reader_;
 };
 

@@ -1,13 +1,13 @@
 // The pages of one slot that the host has written, a bit for each host page. Thread-safe.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstdint>
 #include <vector>
 
 #include "base/bits.h"
+#include "memory/bit_runs.h"
 
 namespace kvmcore {
 
@@ -17,12 +17,10 @@ class DirtyBitmap {
 
   // Call it after the write, so that whoever takes the bit also sees the data. `size` is not 0.
   void Mark(uint64_t offset, uint64_t size) {
-    const uint64_t last = (offset + size - 1) >> page_shift_;
-    for (uint64_t page = offset >> page_shift_; page <= last; page = (page | 63) + 1) {
-      const uint64_t through = std::min(last, page | 63);
-      const uint64_t bits = (~uint64_t{0} >> (63 - (through - page))) << (page % 64);
-      words_[page / 64].fetch_or(bits, std::memory_order_release);
-    }
+    ForEachWordOfRun(offset >> page_shift_, (offset + size - 1) >> page_shift_,
+                     [&](uint64_t word, uint64_t mask) {
+                       words_[word].fetch_or(mask, std::memory_order_release);
+                     });
   }
 
   std::vector<uint64_t> Take() {

@@ -1,7 +1,5 @@
 #include "memory/dirty_log.h"
 
-#include <bit>
-
 #include "memory/page_set.h"
 
 namespace kvmcore {
@@ -15,20 +13,13 @@ void DirtyLog::Pull(const SlotNode& slot, std::span<SlotListener* const> listene
   }
 
   const uint64_t page_size = HostPageSize();
-  for (size_t i = 0; i < words.size(); ++i) {
-    for (uint64_t word = words[i]; word != 0;) {
-      const int first = std::countr_zero(word);
-      const int count = std::countr_one(word >> first);
-      Mark({slot.address + (i * 64 + first) * page_size, count * page_size});
-      word &= word + (uint64_t{1} << first);  // The carry clears the run.
-    }
-  }
+  ForEachRun(words, [&](uint64_t first, uint64_t count) {
+    Mark({slot.address + first * page_size, count * page_size});
+  });
 }
 
 void DirtyLog::Mark(GuestRange range) {
-  for (PageSet* tracker : trackers_) {
-    tracker->add(PageSet::interval_type(range.start.value(), range.end().value()));
-  }
+  for (PageSet* tracker : trackers_) tracker->Add(range);
 }
 
 }  // namespace kvmcore

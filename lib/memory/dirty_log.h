@@ -9,7 +9,7 @@
 
 namespace kvmcore {
 
-struct PageSet;
+class PageSet;
 
 class DirtyLog {
  public:

@@ -15,13 +15,7 @@ DirtyTracker::~DirtyTracker() {
 
 std::vector<GuestRange> DirtyTracker::Take() {
   std::vector<GuestRange> runs;
-  table_.PullDirtyLogs([&](DirtyLog& /*log*/) {
-    runs.reserve(pages_->iterative_size());
-    for (const auto& run : *pages_) {
-      runs.push_back({GuestAddress(run.lower()), run.upper() - run.lower()});
-    }
-    pages_->clear();
-  });
+  table_.PullDirtyLogs([&](DirtyLog& /*log*/) { runs = pages_->Take(); });
   return runs;
 }
 

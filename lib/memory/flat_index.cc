@@ -29,6 +29,7 @@ void FlatIndex::Put(const Entry& entry) {
   // Only the first leaf can get a new first entry, and `firsts_[0]` does not follow it.
   leaf.starts[at] = entry.start;
   leaf.entries[at] = entry;
+  NoteIfFew();
 }
 
 void FlatIndex::Erase(uint64_t start) {
@@ -45,6 +46,7 @@ void FlatIndex::Erase(uint64_t start) {
   const bool merged_left = index != 0 && MergeIfSparse(index - 1);
   const bool bucket_changed = !merged_left && NoteFirst(index);
   if (merged_right || merged_left || bucket_changed) RebuildDirectory();
+  NoteIfFew();
 }
 
 void FlatIndex::Leaf::MoveTail(size_t from, Leaf& other) {

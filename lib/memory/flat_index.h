@@ -3,7 +3,7 @@
 //
 // It is a sorted array cut into leaves, so that an edit moves at most one leaf's entries. A
 // directory, indexed by the address's high bits, narrows the choice of leaf to a short window.
-// Both searches that remain are binary, and of a length that does not depend on the address.
+// The searches that remain take a number of steps that does not depend on the address.
 //
 // Invariants:
 // (1) There is always a leaf, and only a sole leaf is empty. Two neighbours together hold more
@@ -44,6 +44,7 @@ class FlatIndex {
   // The last entry that starts at or below `address`. Failing that, some other or an empty one.
   const Entry& Floor(uint64_t address) const {
     address = std::min(address, kNever - 1);
+    if (few_) return few_->entries[few_->Floor<kFew>(address)];
     const Leaf& leaf = *leaves_[LeafOf(address)];
     return leaf.entries[leaf.Floor(address)];
   }
@@ -51,14 +52,16 @@ class FlatIndex {
  private:
   static constexpr uint64_t kNever = ~uint64_t{0};
   static constexpr size_t kLeafSize = 64;
+  static constexpr size_t kFew = 16;
 
   struct alignas(64) Leaf {
     Leaf() { starts.fill(kNever); }
 
+    template <size_t kSpan = kLeafSize>
     size_t Floor(uint64_t address) const {
       size_t at = 0;
 #pragma GCC unroll 3
-      for (size_t step = kLeafSize / 4; step != 0; step /= 4) {
+      for (size_t step = kSpan / 4; step != 0; step /= 4) {
         // Three independent comparisons halve the chain of dependent loads.
         at += step * (size_t{starts[at + step] <= address} + (starts[at + 2 * step] <= address) +
                       (starts[at + 3 * step] <= address));
@@ -91,6 +94,11 @@ class FlatIndex {
   bool MergeIfSparse(size_t left);
   bool NoteFirst(size_t leaf);
   void RebuildDirectory();
+  void NoteIfFew() {
+    few_ = leaves_.size() == 1 && leaves_[0]->size <= kFew ? leaves_[0].get() : nullptr;
+  }
+
+  const Leaf* few_ = nullptr;  // The sole leaf while it is short, as it is for most guests.
 
   std::vector<std::unique_ptr<Leaf>> leaves_;
   std::vector<uint64_t> firsts_;

@@ -78,7 +78,7 @@ HostMemory HostMemory::Borrow(std::span<std::byte> bytes, const std::shared_ptr<
 
 HostMemory HostMemory::Slice(uint64_t offset, uint64_t size) const {
   offset = std::min(offset, size_);
-  return {{data_, data() + offset}, std::min(size, size_ - offset), fd_};
+  return {{data_, data() + offset}, std::min(size, size_ - offset), fd_, offset_ + offset};
 }
 
 }  // namespace kvmcore

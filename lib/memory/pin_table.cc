@@ -11,7 +11,6 @@ namespace kvmcore {
 struct PinnedRange {
   // What a pin holds in one slot.
   struct Part {
-    SlotId slot;
     HostMemory bytes;
   };
 
@@ -33,7 +32,7 @@ absl::StatusOr<Pin> PinTable::Acquire(GuestRange range, Access access) {
     RETURN_IF_ERROR(ForEachPiece(slots_.active(), range, access, [&](const Piece& piece) {
       const SlotNode& slot = *piece.slot;
       const uint64_t offset = piece.bytes.data() - slot.host.data();
-      pinned->parts.push_back({slot.id, slot.host.Slice(offset, piece.bytes.size())});
+      pinned->parts.push_back({slot.host.Slice(offset, piece.bytes.size())});
       pinned->buffers.push_back({piece.bytes.data(), piece.bytes.size()});
     }));
   }
@@ -52,13 +51,11 @@ absl::StatusOr<Pin> PinTable::Acquire(GuestRange range, Access access) {
 
 void PinTable::Release(PinnedRange& pinned) {
   if (pinned.access == Access::kWrite) {
-    // The slots are looked up afresh: they may have moved, or begun logging, under the pin.
+    // The slots are looked up afresh: under the pin they may have moved, begun logging or been
+    // replaced.
     const ReadSection section = slots_.Enter();
-    for (const PinnedRange::Part& part : pinned.parts) {
-      if (const SlotNode* slot = slots_.active().Find(part.slot)) {
-        slot->MarkDirty({part.bytes.data(), part.bytes.size()});
-      }
-    }
+    for (const PinnedRange::Part& part : pinned.parts)
+      slots_.active().MarkDirty(part.bytes.range());
   }
   const MutexLock lock(mutex_);
   bytes_ -= pinned.size;

@@ -36,6 +36,9 @@ absl::Status CheckShape(const Slot& slot) {
 
 absl::Status CheckSlot(const SlotSet& slots, const Slot& slot, uint32_t max_slots) {
   RETURN_IF_ERROR(CheckShape(slot));
+  if (slot.flags.kvm_only && slot.flags.log_dirty) {
+    return InvalidArgument("slot {} is for KVM only, and so cannot be logged", slot.range());
+  }
   if (const Slot* old = slots.Find(slot.id)) {
     if (old->flags.read_only != slot.flags.read_only ||
         old->flags.kvm_only != slot.flags.kvm_only) {

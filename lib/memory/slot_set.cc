@@ -76,6 +76,15 @@ void SlotSet::ReplaceByNumber(const SlotNode* before, SlotNode* after) {
   by_number_[number] = after;
 }
 
+void SlotSet::MarkDirty(HostRange range) const {
+  ForEach(range, [&](const SlotNode& slot) {
+    const HostRange host = slot.host.range();
+    const HostAddress start = std::max(host.start, range.start);
+    slot.MarkDirty(
+        {slot.host.data() + (start - host.start), std::min(host.end(), range.end()) - start});
+  });
+}
+
 uint32_t SlotSet::NextNumber() const {
   return free_numbers_.empty() ? static_cast<uint32_t>(by_number_.size()) : free_numbers_.back();
 }

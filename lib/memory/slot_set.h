@@ -94,6 +94,9 @@ class SlotSet {
                             [&](const SlotNode::HostLink& link) { visit(*link.slot); });
   }
 
+  // After the host has written `range`, for every slot that maps any of it.
+  void MarkDirty(HostRange range) const;
+
   // These count valid slots.
   size_t size() const { return size_; }
   uint64_t total_bytes() const { return total_bytes_; }

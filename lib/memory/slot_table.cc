@@ -175,6 +175,7 @@ absl::Status SlotTable::AddListener(SlotListener& listener) {
 }
 
 void SlotTable::RemoveListener(SlotListener& listener) {
+  PullDirtyLogs([](DirtyLog&) {});  // Its log goes with it.
   const MutexLock lock(mutex_);
   std::erase(listeners_, &listener);
 }

@@ -87,6 +87,23 @@ TEST_F(DirtyTrackerTest, APinMarksItsPagesWhereTheyAreOnRelease) {
   EXPECT_THAT(tracker->Take(), ElementsAre(Frames(1012, 2)));
 }
 
+TEST_F(DirtyTrackerTest, APinOutlivesItsSlotAndStillMarksItsPages) {
+  const HostMemory host = memory.View().Find(slot)->host;
+  {
+    const Pin pin = Must(memory.PinRange(Frames(12, 1), Access::kWrite));
+    ASSERT_OK(memory.Delete(slot));
+    Must(memory.Create(Page(4090), host, {.log_dirty = true}));
+    EXPECT_THAT(tracker->Take(), ElementsAre(Frames(4090, 200)));
+  }
+  EXPECT_THAT(tracker->Take(), ElementsAre(Frames(4092, 1)));
+}
+
+TEST_F(DirtyTrackerTest, KeepsTheLogOfAListenerThatGoes) {
+  kvm.log = 1;
+  memory.RemoveListener(kvm);
+  EXPECT_THAT(tracker->Take(), ElementsAre(Frames(10, 1)));
+}
+
 TEST_F(DirtyTrackerTest, ACopyKeptUpByItMissesNoWrite) {
   std::map<GuestAddress, uint64_t> copy;
   const auto catch_up = [&] {

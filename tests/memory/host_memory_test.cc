@@ -18,7 +18,7 @@ TEST(HostMemory, IsAlignedForHugePages) {
 TEST(HostMemory, ASliceKeepsAMemoryFileOpen) {
   const HostMemory slice = Must(HostMemory::Memfd(8_KiB)).Slice(4_KiB, 1_MiB);
   EXPECT_EQ(slice.size(), 4_KiB);
-  ASSERT_EQ(pwrite(slice.fd(), "x", 1, 4_KiB), 1);
+  ASSERT_EQ(pwrite(slice.fd(), "x", 1, static_cast<off_t>(slice.offset())), 1);
   EXPECT_EQ(slice.data()[0], std::byte{'x'});
   EXPECT_NE(ftruncate(slice.fd(), 0), 0);
 }

@@ -16,6 +16,8 @@ TEST(SlotRules, EachRefusalHasANameAndChangesNothing) {
   EXPECT_THAT(memory.Create(Page(0) + 1, Pages(1)), FailsWith("misaligned"));
   EXPECT_THAT(memory.Create(Page(0), Pages(2).Slice(8, 4096)), FailsWith("misaligned"));
   EXPECT_THAT(memory.Create(Page(0), Pages(1).Slice(0, 100)), FailsWith("misaligned"));
+  EXPECT_THAT(memory.Create(Page(0), Pages(1), {.log_dirty = true, .kvm_only = true}),
+              FailsWith("cannot be logged"));
   EXPECT_THAT(memory.Create(Page(0), HostMemory()), FailsWith("empty"));
   EXPECT_THAT(memory.Move(low, Page(0) - 4096), FailsWith("wraps around"));
   EXPECT_THAT(memory.Move(low, GuestAddress(uint64_t{1} << 52)), FailsWith("52 bits"));

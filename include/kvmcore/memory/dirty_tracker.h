@@ -9,11 +9,11 @@
 namespace kvmcore {
 
 class SlotTable;
-struct PageSet;
+class PageSet;
 
 // Covers the slots that have `log_dirty`, whether the guest or the host writes them. A range where
 // logging begins, because a slot is created there, moves there or gets the flag, counts as written.
-// Every call takes the writers' lock.
+// Making, asking and destroying a tracker take the writers' lock, so do none while holding a view.
 class DirtyTracker {
  public:
   DirtyTracker(const DirtyTracker&) = delete;

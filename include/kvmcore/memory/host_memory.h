@@ -46,13 +46,16 @@ class HostMemory {
   HostRange range() const { return {AddressOf(data()), size_}; }
   // The memory file behind a `Memfd()` or a slice of it, and otherwise -1.
   int fd() const { return fd_; }
+  // Where this memory begins in what it was sliced from, and so in `fd()`.
+  uint64_t offset() const { return offset_; }
 
  private:
-  HostMemory(std::shared_ptr<std::byte> data, uint64_t size, int fd)
-      : data_(std::move(data)), size_(size), fd_(fd) {}
+  HostMemory(std::shared_ptr<std::byte> data, uint64_t size, int fd, uint64_t offset = 0)
+      : data_(std::move(data)), size_(size), offset_(offset), fd_(fd) {}
 
   std::shared_ptr<std::byte> data_;
   uint64_t size_ = 0;
+  uint64_t offset_ = 0;
   int fd_ = -1;
 };
 

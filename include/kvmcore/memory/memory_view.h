@@ -1,8 +1,9 @@
 // A read-side section over a `GuestMemory`: one unchanging set of slots, and access to their bytes.
 //
-// Nothing here takes a lock, allocates or waits for a writer, though touching memory may fault.
-// Slot changes wait for views, so keep one briefly, on one thread's stack, and do not change slots
-// while holding it. Pointers that a view returns die with it.
+// Nothing here takes a lock or waits for a writer, and only an error allocates, though touching
+// memory may fault. Writers wait for views, so keep one briefly, on one thread's stack. While you
+// hold it, call nothing that takes the writers' lock: slot changes, dirty trackers, and adding or
+// removing a listener such as a `Vm`. Pointers that a view returns die with it.
 #pragma once
 
 #include <concepts>
