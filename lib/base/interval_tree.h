@@ -1,102 +1,127 @@
-// An intrusive interval tree: Boost's red-black tree ordered by start, in which each node also
-// knows the furthest end in its subtree. Intervals may overlap. Thread-compatible.
+// An intrusive interval tree: Boost's red-black algorithms over nodes that are ordered by start,
+// and that each know the furthest end in their subtree. Intervals may overlap. Thread-compatible.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
-#include <boost/intrusive/set.hpp>
+#include <boost/intrusive/rbtree_algorithms.hpp>
 
 namespace kvmcore {
 
-using TreeHook =
-    boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>,
-                                    boost::intrusive::link_mode<boost::intrusive::normal_link>>;
-
 // The half-open interval [start, end), which must not change while it is in a tree.
-struct Interval : TreeHook {
+struct Interval {
   uint64_t start = 0;
   uint64_t end = 0;
-  uint64_t subtree_end = 0;  // The tree's own.
+
+  // The tree's own.
+  uint64_t subtree_end = 0;
+  Interval* left = nullptr;
+  Interval* right = nullptr;
+  Interval* parent = nullptr;
+  bool is_red = false;
+  bool stale = false;  // A child has changed since `subtree_end` was worked out.
 };
 
 // `T` derives from `Interval`.
 template <typename T>
 class IntervalTree {
  public:
+  IntervalTree() { Algorithms::init_header(&header_); }
+  IntervalTree(const IntervalTree&) = delete;
+  IntervalTree& operator=(const IntervalTree&) = delete;
+
   void Insert(T& item) {
-    tree_.insert(item);
-    Repair(NodeOf(item));
+    Algorithms::insert_equal_upper_bound(
+        &header_, &item, [](const Interval* a, const Interval* b) { return a->start < b->start; });
+    Repair(&item);
   }
 
   void Erase(T& item) {
-    const Node lowest = LowestChangedByErasing(NodeOf(item));
-    tree_.erase(tree_.iterator_to(item));
+    Interval* const lowest = LowestChangedByErasing(&item);
+    Algorithms::erase(&header_, &item);
     Repair(lowest);
   }
 
   // Puts an equal interval in the place of `old`, in constant time.
   void Replace(T& old, T& replacement) {
-    At(NodeOf(replacement)).subtree_end = At(NodeOf(old)).subtree_end;
-    tree_.replace_node(tree_.iterator_to(old), replacement);
+    replacement.subtree_end = old.subtree_end;
+    Algorithms::replace_node(&old, &header_, &replacement);
   }
 
   // Calls `visit(const T&)` on each interval that overlaps [start, end), in order of start.
   template <typename Visitor>
   void ForEachOverlap(uint64_t start, uint64_t end, const Visitor& visit) const {
-    if (start < end) Visit(Traits::get_parent(Header()), start, end, visit);
+    if (start < end) Visit(header_.parent, start, end, visit);
   }
 
  private:
-  struct Start {
-    using type = uint64_t;
-    uint64_t operator()(const Interval& interval) const { return interval.start; }
-  };
-  using Tree = boost::intrusive::multiset<Interval, boost::intrusive::key_of_value<Start>,
-                                          boost::intrusive::constant_time_size<false>>;
-  using Traits = Tree::node_traits;
-  using Node = Traits::node_ptr;
+  // How Boost reaches the links, which is also how we learn of its rotations.
+  struct Traits {
+    using node = Interval;
+    using node_ptr = Interval*;
+    using const_node_ptr = const Interval*;
+    using color = bool;
 
-  static Node NodeOf(Interval& interval) { return Tree::value_traits::to_node_ptr(interval); }
-  static Interval& At(Node node) { return *Tree::value_traits::to_value_ptr(node); }
-  Node Header() const { return tree_.end().pointed_node(); }
+    static color red() { return true; }
+    static color black() { return false; }
+    static color get_color(const_node_ptr n) { return n->is_red; }
+    static node_ptr get_parent(const_node_ptr n) { return n->parent; }
+    static node_ptr get_left(const_node_ptr n) { return n->left; }
+    static node_ptr get_right(const_node_ptr n) { return n->right; }
+    static void set_color(node_ptr n, color c) { n->is_red = c; }
+    static void set_parent(node_ptr n, node_ptr parent) { n->parent = parent; }
+    static void set_left(node_ptr n, node_ptr child) {
+      n->left = child;
+      n->stale = true;
+    }
+    static void set_right(node_ptr n, node_ptr child) {
+      n->right = child;
+      n->stale = true;
+    }
+  };
+  using Algorithms = boost::intrusive::rbtree_algorithms<Traits>;
 
   // A node with two children gives its place to its successor, which leaves a gap further down.
-  static Node LowestChangedByErasing(Node node) {
-    if (!Traits::get_left(node) || !Traits::get_right(node)) return Traits::get_parent(node);
-    const Node successor = Tree::node_algorithms::next_node(node);
-    const Node parent = Traits::get_parent(successor);
-    return parent == node ? successor : parent;
+  static Interval* LowestChangedByErasing(Interval* node) {
+    if (!node->left || !node->right) return node->parent;
+    Interval* const successor = Algorithms::next_node(node);
+    return successor->parent == node ? successor : successor->parent;
   }
 
-  static void Recompute(Node node) {
-    if (!node) return;
-    uint64_t end = At(node).end;
-    if (const Node left = Traits::get_left(node)) end = std::max(end, At(left).subtree_end);
-    if (const Node right = Traits::get_right(node)) end = std::max(end, At(right).subtree_end);
-    At(node).subtree_end = end;
+  // Returns whether the answer changed.
+  static bool Recompute(Interval* node) {
+    uint64_t end = node->end;
+    for (Interval* child : {node->left, node->right}) {
+      if (!child) continue;
+      if (child->stale) Recompute(child);
+      end = std::max(end, child->subtree_end);
+    }
+    node->stale = false;
+    return std::exchange(node->subtree_end, end) != end;
   }
 
-  // Boost does not report its rotations. But every node that one moves ends up on the path from
-  // the change to the root, or as a child of that path with both of its subtrees intact.
-  void Repair(Node node) {
-    for (Node below = nullptr; node != Header(); below = node, node = Traits::get_parent(node)) {
-      if (Traits::get_left(node) != below) Recompute(Traits::get_left(node));
-      if (Traits::get_right(node) != below) Recompute(Traits::get_right(node));
-      Recompute(node);
+  // Every node that a rotation moves ends up on the path from the change to the root, or as a child
+  // of that path. Where nothing has changed, the path's children are not even looked at: in a large
+  // tree each would be a cache miss.
+  void Repair(Interval* node) {
+    for (bool changed = true; node != &header_; node = node->parent) {
+      const bool relinked = node->stale;
+      if (changed || relinked) changed = Recompute(node) || relinked;
     }
   }
 
   template <typename Visitor>
-  static void Visit(Node node, uint64_t start, uint64_t end, const Visitor& visit) {
-    for (; node && At(node).subtree_end > start; node = Traits::get_right(node)) {
-      Visit(Traits::get_left(node), start, end, visit);
-      if (At(node).start >= end) return;
-      if (At(node).end > start) visit(static_cast<const T&>(At(node)));
+  static void Visit(const Interval* node, uint64_t start, uint64_t end, const Visitor& visit) {
+    for (; node && node->subtree_end > start; node = node->right) {
+      Visit(node->left, start, end, visit);
+      if (node->start >= end) return;
+      if (node->end > start) visit(static_cast<const T&>(*node));
     }
   }
 
-  Tree tree_;
+  Interval header_;
 };
 
 }  // namespace kvmcore

@@ -18,7 +18,9 @@ namespace kvmcore {
 
 // A slot with the links that put it in both sets. All but the links is immutable.
 struct SlotNode : Slot {
-  struct GuestLink : TreeHook {
+  struct GuestLink : boost::intrusive::set_base_hook<
+                         boost::intrusive::optimize_size<true>,
+                         boost::intrusive::link_mode<boost::intrusive::normal_link>> {
     GuestAddress end;
     SlotNode* slot = nullptr;
   };
