@@ -1,5 +1,5 @@
 # A test's file name says what it needs, and so which program it joins:
-#   *_kvm_test.cc   kvm_tests    any /dev/kvm
+#   *_kvm_test.cc   kvm_tests    any /dev/kvm, and userfaultfd
 #   *_lab_test.cc   lab_tests    the lab, or KVM on hardware, and the Debian guest
 #   *_test.cc       unit_tests   nothing
 file(GLOB kvm CONFIGURE_DEPENDS */*_kvm_test.cc)
@@ -17,5 +17,5 @@ foreach(kind unit kvm lab)
   add_executable(${kind}_tests ${${kind}})
   target_link_libraries(${kind}_tests PRIVATE test_main)
   target_precompile_headers(${kind}_tests REUSE_FROM test_main)
-  add_dependencies(${kind}_tests vmm)
+  add_dependencies(${kind}_tests vmm page_source)
 endforeach()

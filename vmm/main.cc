@@ -67,6 +67,20 @@ void AddRun(CLI::App& app, int& status) {
   run.add_option("--memory", config->memory, "Guest memory, such as 2G (default 512M)")
       ->type_name("SIZE")
       ->transform(Size(kvmcore::kMinMemory, kvmcore::kMaxMemory));
+  CLI::Option* limit =
+      run.add_option_function<uint64_t>(
+             "--memory-limit", [config](uint64_t bytes) { config->memory_limit = bytes; },
+             "Use at most this much host memory for the guest's, and swap the rest")
+          ->type_name("SIZE")
+          ->transform(Size(kvmcore::kMinMemoryLimit, kvmcore::kMaxMemory));
+  run.add_option("--swap-dir", config->swap_directory,
+                 "Where the swap file goes (default /var/tmp)")
+      ->type_name("DIR")
+      ->check(FileName())
+      ->needs(limit);
+  run.add_flag_callback(
+      "--no-async-faults", [config] { config->async_page_faults = false; },
+      "Do not let the guest run other tasks while one waits for a page");
   run.add_flag("--allow-software-kvm", config->allow_software_kvm,
                "Try Linux even on a KVM with no VMX or SVM behind it");
   run.callback([config, &status] { status = Run(*config); });

@@ -36,6 +36,7 @@ struct BoardConfig {
   uint32_t vcpus;
   const KernelImage& kernel;
   SerialPeer console;
+  bool async_page_faults;
   // Called on a vCPU's thread with kPowerOff or kReset, when the guest asks a device for that.
   std::function<void(VcpuEvent)> on_power_event;
 };

@@ -7,6 +7,28 @@
 
 namespace kvmcore {
 
+absl::Status ReadAll(int fd, std::string_view name, uint64_t offset, std::span<std::byte> buffer) {
+  for (size_t done = 0; done < buffer.size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        pread(fd, &buffer[done], buffer.size() - done, static_cast<off_t>(offset + done)));
+    if (count < 0) return ErrnoError("cannot read {}", name);
+    if (count == 0) return DataLoss("{} shrank while it was open", name);
+    done += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteAll(int fd, std::string_view name, uint64_t offset,
+                      std::span<const std::byte> buffer) {
+  for (size_t done = 0; done < buffer.size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        pwrite(fd, &buffer[done], buffer.size() - done, static_cast<off_t>(offset + done)));
+    if (count < 0) return ErrnoError("cannot write {}", name);
+    done += count;
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<InputFile> InputFile::Open(std::string_view role,
                                           const std::filesystem::path& path) {
   std::string name = fmt::format("{} {}", role, Quote(path.native()));
@@ -27,15 +49,7 @@ absl::Status InputFile::CheckHolds(uint64_t offset, uint64_t size) const {
 
 absl::Status InputFile::Read(uint64_t offset, std::span<std::byte> buffer) const {
   RETURN_IF_ERROR(CheckHolds(offset, buffer.size()));
-  while (!buffer.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(
-        pread(fd_.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset)));
-    if (count < 0) return ErrnoError("cannot read {}", name_);
-    if (count == 0) return DataLoss("{} shrank while it was open", name_);
-    buffer = buffer.subspan(count);
-    offset += count;
-  }
-  return absl::OkStatus();
+  return ReadAll(fd(), name_, offset, buffer);
 }
 
 }  // namespace kvmcore

@@ -1,4 +1,4 @@
-// A regular file that is read at given offsets. Thread-safe.
+// Files that are read and written at given offsets. Thread-safe.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +13,12 @@
 
 namespace kvmcore {
 
+// These move every byte, or fail with a message that calls the file `name`.
+absl::Status ReadAll(int fd, std::string_view name, uint64_t offset, std::span<std::byte> buffer);
+absl::Status WriteAll(int fd, std::string_view name, uint64_t offset,
+                      std::span<const std::byte> buffer);
+
+// A regular file whose size is known.
 class InputFile {
  public:
   // `role` is what messages call the file, such as "kernel".
@@ -21,6 +27,7 @@ class InputFile {
   // Role and path, for messages.
   const std::string& name() const { return name_; }
   uint64_t size() const { return size_; }
+  int fd() const { return fd_.get(); }
 
   // Fails, calling the file truncated, unless it holds all of these bytes.
   absl::Status CheckHolds(uint64_t offset, uint64_t size) const;

@@ -33,6 +33,7 @@ class Condition {
     condition_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
     lock.release();
   }
+  void NotifyOne() { condition_.notify_one(); }
   void NotifyAll() { condition_.notify_all(); }
 
  private:

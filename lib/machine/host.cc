@@ -10,7 +10,7 @@ namespace kvmcore {
 
 HostReport ProbeHost() {
   HostReport report;
-  report.userfaultfd = OpenUserfaultfd().status();
+  report.userfaultfd = Userfaultfd::Open().status();
   const absl::StatusOr<Kvm> kvm = Kvm::Open();
   GuestMemory memory;
   report.kvm = kvm.ok() ? Vm::Create(*kvm, memory).status() : kvm.status();

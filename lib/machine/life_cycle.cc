@@ -88,7 +88,8 @@ absl::Status LifeCycle::RunVcpu(Vcpu& vcpu) {
     if (passage == PauseGate::Passage::kAfterPause) arch::NotePause(vcpu);
     const absl::StatusOr<VcpuExit> exit = vcpu.Run();
     const std::string registers = exit.ok() ? "" : arch::DescribeState(vcpu);
-    gate_.Leave(vcpu.id());
+    // After a pager's failure, KVM may have made this exit out of zeros.
+    if (!gate_.Leave(vcpu.id())) return absl::OkStatus();
 
     if (!exit.ok()) {
       return {exit.status().code(), std::string(exit.status().message()) + '\n' + registers};

@@ -18,6 +18,9 @@ absl::Status CheckLimits(const MachineConfig& config) {
     return InvalidArgument("a machine has {} to {} of memory, not {} bytes", FormatSize(kMinMemory),
                            FormatSize(kMaxMemory), config.memory);
   }
+  if (config.memory_limit.value_or(kMinMemoryLimit) < kMinMemoryLimit) {
+    return InvalidArgument("a machine's memory limit is at least {}", FormatSize(kMinMemoryLimit));
+  }
   return absl::OkStatus();
 }
 
@@ -39,9 +42,17 @@ class KvmMachine final : public Machine {
   explicit KvmMachine(const MachineConfig& config)
       : life_(board_, config.vcpus, config.kick_signal) {}
 
+  // The vCPUs stop before the pager does, or they would read zeros. They are closed after it, since
+  // closing one waits for its asynchronous faults.
+  ~KvmMachine() override {
+    Stop();
+    life_.Wait().IgnoreError();
+    pager_.reset();
+  }
+
   absl::Status Assemble(const MachineConfig& config) {
     const uint64_t ram_size = AlignUp(config.memory, HostPageSize());
-    RETURN_IF_ERROR(AddRam(ram_size));
+    RETURN_IF_ERROR(AddRam(config, ram_size));
     // Before KVM is opened, so that bad input gets the same answer on every host.
     const BootSource source = {config.kernel, config.initrd,
                                config.cmdline.value_or(std::string(arch::DefaultCmdline()))};
@@ -55,6 +66,7 @@ class KvmMachine final : public Machine {
         .vcpus = config.vcpus,
         .kernel = kernel.image,
         .console = config.console,
+        .async_page_faults = config.async_page_faults,
         .on_power_event = [this](VcpuEvent event) { life_.Handle(event); },
     };
     ASSIGN_OR_RETURN(board_, arch::BuildBoard(kvm, *vm_, board));
@@ -69,10 +81,25 @@ class KvmMachine final : public Machine {
   MachineState state() const override { return life_.state(); }
   size_t SendToConsole(std::string_view input) override { return board_.console->Send(input); }
   GuestMemory& memory() override { return memory_; }
+  Pager* pager() override { return pager_.get(); }
 
  private:
-  absl::Status AddRam(uint64_t size) {
-    ASSIGN_OR_RETURN(const HostMemory ram, HostMemory::Anonymous(size));
+  absl::StatusOr<HostMemory> StartPager(const MachineConfig& config, uint64_t size) {
+    PagerOptions options = {
+        .size = size,
+        .limit = config.memory_limit,
+        .swap = config.swap,
+        .on_failure = [this](const absl::Status& error) { life_.Finish(error); }};
+    if (!options.swap) {
+      ASSIGN_OR_RETURN(options.swap, CreateSwapFile(config.swap_directory));
+    }
+    ASSIGN_OR_RETURN(pager_, Pager::Create(memory_, std::move(options)));
+    return pager_->host();
+  }
+
+  absl::Status AddRam(const MachineConfig& config, uint64_t size) {
+    ASSIGN_OR_RETURN(const HostMemory ram,
+                     config.memory_limit ? StartPager(config, size) : HostMemory::Anonymous(size));
     uint64_t offset = 0;
     for (const GuestRange& range : arch::RamRanges(size)) {
       RETURN_IF_ERROR(memory_.Create(range.start, ram.Slice(offset, range.size)).status());
@@ -83,6 +110,7 @@ class KvmMachine final : public Machine {
 
   // Each uses those above it, and so is destroyed before them.
   GuestMemory memory_;
+  std::unique_ptr<Pager> pager_;
   std::unique_ptr<Vm> vm_;
   arch::Board board_;
   LifeCycle life_;

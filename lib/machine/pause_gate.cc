@@ -14,10 +14,11 @@ PauseGate::Passage PauseGate::Enter(size_t vcpu) {
   return passage;
 }
 
-void PauseGate::Leave(size_t vcpu) {
+bool PauseGate::Leave(size_t vcpu) {
   const MutexLock lock(mutex_);
   inside_[vcpu] = false;
   if (closers_ != 0) changed_.NotifyAll();
+  return !shut_down_;
 }
 
 void PauseGate::Close() {

@@ -24,7 +24,8 @@ class PauseGate {
 
   // Waits for the gate to open. Unless the answer is kShutDown, call `Leave` after the ioctl.
   Passage Enter(size_t vcpu);
-  void Leave(size_t vcpu);
+  // Returns whether the gate is still in service.
+  bool Leave(size_t vcpu);
 
   // Keeps threads out, and kicks those inside, until a matching `Open`. Does not wait.
   void Close();

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kvmcore/memory/guest_memory.h"
+#include "memory/failure_latch.h"
 #include "memory/pieces.h"
 #include "memory/slot_table.h"
 
@@ -57,35 +58,40 @@ inline void Copy(std::byte* to, const std::byte* from, size_t size) {
 
 // Runs `operation` on a word, which being aligned cannot cross a slot border.
 template <typename T, typename Operation>
-absl::Status Atomically(const SlotSet& slots, GuestAddress address, Access access,
-                        const Operation& operation) {
+absl::Status Atomically(const SlotSet& slots, const FailureLatch& latch, GuestAddress address,
+                        Access access, const Operation& operation) {
   if (!IsAligned(address.value(), sizeof(T))) {
     return InvalidArgument("{}-byte atomic access at {} is misaligned", sizeof(T), address);
   }
-  return ForEachPiece(slots, {address, sizeof(T)}, access, [&](const Piece& piece) {
+  RETURN_IF_ERROR(ForEachPiece(slots, {address, sizeof(T)}, access, [&](const Piece& piece) {
     operation(std::atomic_ref(*reinterpret_cast<T*>(piece.bytes.data())));
     if (access == Access::kWrite) piece.slot->MarkDirty(piece.bytes);
-  });
+  }));
+  return latch.Check();
 }
 
 }  // namespace
 
 absl::Status GuestMemory::Read(GuestAddress address, std::span<std::byte> bytes) const {
   const ReadSection section = slots_->Enter();
-  return ReadFrom(slots_->active(), address, bytes);
+  RETURN_IF_ERROR(ReadFrom(slots_->active(), address, bytes));
+  return latch_->Check();
 }
 
 absl::Status GuestMemory::Write(GuestAddress address, std::span<const std::byte> bytes) {
   const ReadSection section = slots_->Enter();
-  return WriteTo(slots_->active(), address, bytes);
+  RETURN_IF_ERROR(WriteTo(slots_->active(), address, bytes));
+  return latch_->Check();
 }
 
 absl::Status MemoryView::Read(GuestAddress address, std::span<std::byte> bytes) const {
-  return ReadFrom(set_, address, bytes);
+  RETURN_IF_ERROR(ReadFrom(set_, address, bytes));
+  return latch_.Check();
 }
 
 absl::Status MemoryView::Write(GuestAddress address, std::span<const std::byte> bytes) const {
-  return WriteTo(set_, address, bytes);
+  RETURN_IF_ERROR(WriteTo(set_, address, bytes));
+  return latch_.Check();
 }
 
 std::span<const std::byte> MemoryView::Translate(GuestAddress address) const {
@@ -95,20 +101,20 @@ std::span<const std::byte> MemoryView::Translate(GuestAddress address) const {
 template <GuestWord T>
 absl::StatusOr<T> MemoryView::Load(GuestAddress address) const {
   T value = 0;
-  RETURN_IF_ERROR(Atomically<T>(set_, address, Access::kRead,
+  RETURN_IF_ERROR(Atomically<T>(set_, latch_, address, Access::kRead,
                                 [&](auto word) { value = word.load(std::memory_order_acquire); }));
   return value;
 }
 
 template <GuestWord T>
 absl::Status MemoryView::Store(GuestAddress address, T value) const {
-  return Atomically<T>(set_, address, Access::kWrite,
+  return Atomically<T>(set_, latch_, address, Access::kWrite,
                        [&](auto word) { word.store(value, std::memory_order_release); });
 }
 
 template <GuestWord T>
 absl::StatusOr<T> MemoryView::CompareExchange(GuestAddress address, T expected, T desired) const {
-  RETURN_IF_ERROR(Atomically<T>(set_, address, Access::kWrite, [&](auto word) {
+  RETURN_IF_ERROR(Atomically<T>(set_, latch_, address, Access::kWrite, [&](auto word) {
     word.compare_exchange_strong(expected, desired);
   }));
   return expected;

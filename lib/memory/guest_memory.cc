@@ -3,20 +3,23 @@
 #include <array>
 
 #include "base/status.h"
+#include "memory/failure_latch.h"
 #include "memory/pin_table.h"
 #include "memory/slot_table.h"
 
 namespace kvmcore {
 
 GuestMemory::GuestMemory(const GuestMemoryOptions& options)
-    : slots_(std::make_unique<SlotTable>(options.max_slots)),
+    : latch_(std::make_unique<FailureLatch>()),
+      slots_(std::make_unique<SlotTable>(options.max_slots)),
       pins_(std::make_unique<PinTable>(*slots_, options.max_pinned_bytes)) {}
 
 GuestMemory::~GuestMemory() = default;
 
-MemoryView GuestMemory::View() const { return MemoryView(*slots_); }
+MemoryView GuestMemory::View() const { return MemoryView(*slots_, *latch_); }
 
 absl::StatusOr<Pin> GuestMemory::PinRange(GuestRange range, Access access) {
+  RETURN_IF_ERROR(latch_->Check());
   return pins_->Acquire(range, access);
 }
 

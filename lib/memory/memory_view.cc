@@ -23,7 +23,8 @@ void VisitValid(const SlotSet& slots, Range<Address> range, MemoryView::SlotVisi
 
 }  // namespace
 
-MemoryView::MemoryView(const SlotTable& table) : section_(table.Enter()), set_(table.active()) {}
+MemoryView::MemoryView(const SlotTable& table, const FailureLatch& latch)
+    : section_(table.Enter()), set_(table.active()), latch_(latch) {}
 
 const Slot* MemoryView::Find(Gfn gfn) const { return set_.FindValid(ClampedAddress(gfn)); }
 

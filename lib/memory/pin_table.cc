@@ -12,6 +12,7 @@ struct PinnedRange {
   // What a pin holds in one slot.
   struct Part {
     HostMemory bytes;
+    Interval pages = {};
   };
 
   ~PinnedRange() {
@@ -43,6 +44,11 @@ absl::StatusOr<Pin> PinTable::Acquire(GuestRange range, Access access) {
                              FormatSize(range.size), FormatSize(bytes_), FormatSize(max_bytes_));
   }
   bytes_ += range.size;
+  for (PinnedRange::Part& part : pinned->parts) {
+    part.pages.start = AlignDown(part.bytes.range().start.value(), HostPageSize());
+    part.pages.end = AlignUp(part.bytes.range().end().value(), HostPageSize());
+    pages_.Insert(part.pages);
+  }
   pinned->table = this;
   pinned->size = range.size;
   pinned->access = access;
@@ -59,6 +65,20 @@ void PinTable::Release(PinnedRange& pinned) {
   }
   const MutexLock lock(mutex_);
   bytes_ -= pinned.size;
+  for (PinnedRange::Part& part : pinned.parts) pages_.Erase(part.pages);
+}
+
+void PinTable::ForEachUnpinned(HostRange range, absl::FunctionRef<void(HostRange)> visit) {
+  const MutexLock lock(mutex_);
+  uint64_t next = range.start.value();
+  const auto visit_up_to = [&](uint64_t end) {
+    if (next < end) visit({HostAddress(next), end - next});
+  };
+  pages_.ForEachOverlap(next, range.end().value(), [&](const Interval& pinned) {
+    visit_up_to(pinned.start);
+    next = std::max(next, pinned.end);
+  });
+  visit_up_to(range.end().value());
 }
 
 Pin::Pin(std::unique_ptr<PinnedRange> pinned) : pinned_(std::move(pinned)) {}

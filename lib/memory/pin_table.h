@@ -18,11 +18,15 @@ class PinTable {
   absl::StatusOr<Pin> Acquire(GuestRange range, Access access);
   void Release(PinnedRange& pinned);
 
+  // Visits the runs of host pages in `range` that no pin touches. No pin is granted meanwhile.
+  void ForEachUnpinned(HostRange range, absl::FunctionRef<void(HostRange)> visit);
+
  private:
   const SlotTable& slots_;
   const uint64_t max_bytes_;
   Mutex mutex_;
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  IntervalTree<Interval> pages_ ABSL_GUARDED_BY(mutex_);  // By host address.
 };
 
 }  // namespace kvmcore

@@ -4,10 +4,17 @@ enable_language(ASM)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "" COMPILE_DEFINITIONS "" LINK_OPTIONS "")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/guests)
 set(layout ${CMAKE_CURRENT_SOURCE_DIR}/runtime/guest.ld)
-add_compile_options(-O2 -Wall -Wextra -ffreestanding -fno-pic -fno-exceptions -fno-stack-protector
-                    -fno-asynchronous-unwind-tables -mgeneral-regs-only -mno-red-zone)
-add_link_options(-nostdlib -static LINKER:--build-id=none,--no-warn-rwx-segments)
+add_compile_options(-O2 -Wall -Wextra)
+add_link_options(-static)
 add_custom_target(guests)
+
+# This one is a program for a Linux guest.
+add_executable(memcheck linux/memcheck.cc)
+add_dependencies(guests memcheck)
+
+add_compile_options(-ffreestanding -fno-pic -fno-exceptions -fno-stack-protector
+                    -fno-asynchronous-unwind-tables -mgeneral-regs-only -mno-red-zone)
+add_link_options(-nostdlib LINKER:--build-id=none,--no-warn-rwx-segments)
 
 function(add_guest name)
   add_executable(guest_${name} ${ARGN})
@@ -17,7 +24,8 @@ function(add_guest name)
 endfunction()
 
 foreach(name counter echo report stop toucher)
-  add_guest(${name} ${name}.cc runtime/start.S)
+  add_guest(${name} ${name}.cc runtime/start.S runtime/page_tables.S)
 endforeach()
+add_guest(scheduler scheduler.S runtime/page_tables.S)
 add_guest(entry64 entry64.S)
 add_guest(first_instruction first_instruction.S)

@@ -1,5 +1,5 @@
 // Sends one byte as soon as it can, and halts.
-#include "runtime/pvh_note.h"
+#include "runtime/macros.h"
 
 PVH_NOTE
 

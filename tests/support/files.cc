@@ -16,6 +16,12 @@ std::string ReadFile(const std::filesystem::path& path) {
   return std::move(content).str();
 }
 
+uint64_t ProcessBytes(int pid, const std::string& field) {
+  const std::string status = ReadFile("/proc/" + std::to_string(pid) + "/status");
+  const size_t at = status.find(field + ":");
+  return at == std::string::npos ? 0 : std::stoull(status.substr(at + field.size() + 1)) * 1024;
+}
+
 ScratchDirectory::ScratchDirectory(const std::filesystem::path& parent) {
   std::string name = parent / "kvmcore-XXXXXX";
   MustSucceed(mkdtemp(name.data()) ? 0 : -1, "mkdtemp");

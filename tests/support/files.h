@@ -19,7 +19,13 @@ inline std::string ImagePath(const std::string& name) {
 // Whether this is the lab, where a test may change kernel settings.
 inline bool InLab() { return std::filesystem::exists("/run/kvmcore-lab"); }
 
+// Unlike the temporary directory, never in memory.
+inline constexpr const char* kDiskDirectory = "/var/tmp";
+
 std::string ReadFile(const std::filesystem::path& path);
+
+// A size in /proc/<pid>/status, or 0 if it has none such.
+uint64_t ProcessBytes(int pid, const std::string& field);
 
 // Removed, with all that it holds, on destruction.
 class ScratchDirectory {

@@ -4,30 +4,24 @@
 
 #include <regex>
 
-#include "support/files.h"
+#include "support/linux.h"
 #include "support/process.h"
 #include "support/testing.h"
 
 namespace kvmcore {
 namespace {
 
-std::vector<std::string> Boot(const std::string& kernel, int cpus, const std::string& memory,
-                              const std::string& cmdline) {
-  return {VmmPath(),   "run",
-          "--kernel",  kernel,
-          "--initrd",  ImagePath("initrd"),
-          "--memory",  memory,
-          "--cpus",    std::to_string(cpus),
-          "--cmdline", "console=ttyS0 panic=-1 " + cmdline};
-}
-
 // Checks that the guest sees what it was given, logs no warning and powers off.
 void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& memory,
                      const std::string& top_of_ram) {
-  const Outcome outcome = Execute(
-      Boot(kernel, cpus, memory,
-           "quiet -- sh -c \"dmesg -r | grep '^<[0-5]'; cd /sys/devices/system; grep . cpu/online "
-           "cpu/cpu0/topology/*_siblings_list clocksource/*/available*; grep RAM /proc/iomem\""));
+  const Outcome outcome = Execute(LinuxGuest{
+      .kernel = kernel,
+      .cpus = cpus,
+      .memory = memory,
+      .cmdline =
+          "-- sh -c \"dmesg -r | grep '^<[0-5]'; cd /sys/devices/system; grep . cpu/online "
+          "cpu/cpu0/topology/*_siblings_list clocksource/*/available*; grep RAM /proc/iomem\""}
+                                      .Command());
   SCOPED_TRACE(outcome.out);
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.err, "");
@@ -59,7 +53,7 @@ TEST(Linux, ElfWithoutPvh) {
 TEST(Linux, RebootsThroughAcpiAndTheKeyboardController) {
   for (const std::string how : {"a", "k"}) {
     const Outcome outcome =
-        Execute(Boot(ImagePath("vmlinux"), 1, "256M", "quiet reboot=" + how + " -- reboot -f"));
+        Execute(LinuxGuest{.cmdline = "reboot=" + how + " -- reboot -f"}.Command());
     EXPECT_EQ(outcome.status, 0);
     EXPECT_THAT(outcome.out, HasSubstr("reboot: Restarting system"));
     EXPECT_EQ(outcome.err, "");  // A triple fault, Linux's last resort, would be noted here.
@@ -70,8 +64,7 @@ TEST(Linux, AShellGetsInputThatWasSentBeforeItBooted) {
   const ScratchDirectory files;
   const Fd input(
       open(files.Write("input", "echo $((6 * 7))nd\nexit\n").c_str(), O_RDONLY | O_CLOEXEC));
-  const Outcome outcome =
-      Process(Boot(ImagePath("vmlinux"), 1, "256M", "quiet unknown"), input.get()).Wait();
+  const Outcome outcome = Process(LinuxGuest{.cmdline = "unknown"}.Command(), input.get()).Wait();
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, HasSubstr("42nd"));
 }

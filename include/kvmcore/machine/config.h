@@ -4,17 +4,20 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "kvmcore/base/units.h"
 #include "kvmcore/devices/uart.h"
+#include "kvmcore/paging/page_source.h"
 
 namespace kvmcore {
 
 inline constexpr uint32_t kMaxVcpus = 255;
 inline constexpr uint64_t kMinMemory = 2_MiB;
 inline constexpr uint64_t kMaxMemory = 4_TiB;
+inline constexpr uint64_t kMinMemoryLimit = 16_MiB;
 
 struct MachineConfig {
   // A bzImage, or an ELF file with a PVH or 64-bit entry.
@@ -25,6 +28,14 @@ struct MachineConfig {
 
   uint32_t vcpus = 1;
   uint64_t memory = 512_MiB;  // Rounded up to whole pages.
+
+  // Keeps the host memory behind the guest's within this, by evicting pages to swap. Needs
+  // userfaultfd.
+  std::optional<uint64_t> memory_limit = {};
+  std::filesystem::path swap_directory = "/var/tmp";
+  std::shared_ptr<PageStore> swap = {};  // Takes the place of a file in `swap_directory`.
+  // Lets an x86 guest run other tasks while one waits for an evicted page.
+  bool async_page_faults = true;
 
   // The guest's first serial port. Its functions may call any `Machine` method but `Wait`.
   SerialPeer console = {};

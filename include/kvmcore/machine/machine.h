@@ -10,6 +10,7 @@
 
 #include "kvmcore/machine/config.h"
 #include "kvmcore/memory/guest_memory.h"
+#include "kvmcore/paging/pager.h"
 
 namespace kvmcore {
 
@@ -51,6 +52,8 @@ class Machine {
   virtual size_t SendToConsole(std::string_view input) = 0;
 
   virtual GuestMemory& memory() = 0;
+  // Changes the memory limit, and has the counters. Null for a machine that was made without one.
+  virtual Pager* pager() = 0;
 };
 
 }  // namespace kvmcore

@@ -58,6 +58,9 @@ class GuestMemory {
   void RemoveListener(SlotListener& listener);
 
  private:
+  friend struct MemoryInternals;
+
+  const std::unique_ptr<FailureLatch> latch_;
   const std::unique_ptr<SlotTable> slots_;
   const std::unique_ptr<PinTable> pins_;
 };

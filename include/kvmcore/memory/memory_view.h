@@ -20,6 +20,7 @@
 
 namespace kvmcore {
 
+class FailureLatch;
 class SlotSet;
 class SlotTable;
 
@@ -38,7 +39,8 @@ class MemoryView {
  public:
   using SlotVisitor = absl::FunctionRef<void(const Slot&)>;
 
-  // Copies across slot borders. If any byte is out of reach, nothing is copied.
+  // Copies across slot borders. If any byte is out of reach, nothing is copied. Once a pager of
+  // this memory has failed, so do these and the atomics.
   absl::Status Read(GuestAddress address, std::span<std::byte> bytes) const;
   absl::Status Write(GuestAddress address, std::span<const std::byte> bytes) const;
 
@@ -51,7 +53,8 @@ class MemoryView {
   template <GuestWord T>
   absl::StatusOr<T> CompareExchange(GuestAddress address, T expected, T desired) const;
 
-  // The bytes from `address` to the end of its slot; none if it is in a hole.
+  // The bytes from `address` to the end of its slot; none if it is in a hole. Reading them
+  // directly does not notice a pager's failure.
   std::span<const std::byte> Translate(GuestAddress address) const;
 
   // Null if there is no such slot. No look-up finds a slot that is being deleted or moved.
@@ -74,10 +77,12 @@ class MemoryView {
 
  private:
   friend class GuestMemory;
-  explicit MemoryView(const SlotTable& table);
+  friend struct MemoryInternals;
+  MemoryView(const SlotTable& table, const FailureLatch& latch);
 
   ReadSection section_;
   const SlotSet& set_;
+  const FailureLatch& latch_;
 };
 
 }  // namespace kvmcore

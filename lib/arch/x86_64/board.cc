@@ -106,7 +106,8 @@ absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& conf
 
   Board board;
   RETURN_IF_ERROR(AddDevices(vm, config, board));
-  ASSIGN_OR_RETURN(const Cpuid cpuid, SupportedCpuid(kvm));
+  ASSIGN_OR_RETURN(Cpuid cpuid, SupportedCpuid(kvm));
+  if (!config.async_page_faults) HideAsyncPageFaults(cpuid);
   for (uint32_t id = 0; id < config.vcpus; ++id) {
     ASSIGN_OR_RETURN(std::unique_ptr<Vcpu> vcpu, vm.CreateVcpu(id));
     RETURN_IF_ERROR(SetCpuid(*vcpu, WithTopology(cpuid, id, config.vcpus)));

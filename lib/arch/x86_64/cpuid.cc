@@ -1,6 +1,8 @@
 // Leaves are as in Intel's SDM, volume 2A, "CPUID", and AMD's APM, volume 3, appendix E.
 #include "arch/x86_64/cpuid.h"
 
+#include <asm/kvm_para.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -84,6 +86,14 @@ absl::StatusOr<Cpuid> SupportedCpuid(const Kvm& kvm) {
     if (kvm.Capability(KVM_CAP_TSC_DEADLINE_TIMER) != 0) leaf.ecx |= kEcxTscDeadline;
   }
   return cpuid;
+}
+
+void HideAsyncPageFaults(Cpuid& cpuid) {
+  for (kvm_cpuid_entry2& leaf : cpuid) {
+    if (leaf.function != KVM_CPUID_FEATURES) continue;
+    leaf.eax &= ~(1U << KVM_FEATURE_ASYNC_PF | 1U << KVM_FEATURE_ASYNC_PF_VMEXIT |
+                  1U << KVM_FEATURE_ASYNC_PF_INT);
+  }
 }
 
 Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count) {

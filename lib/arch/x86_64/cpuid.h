@@ -16,6 +16,8 @@ using Cpuid = std::vector<kvm_cpuid_entry2>;
 
 absl::StatusOr<Cpuid> SupportedCpuid(const Kvm& kvm);
 
+void HideAsyncPageFaults(Cpuid& cpuid);
+
 // `cpuid` as core number `id` of `count` sees it. The number is also its APIC id.
 Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count);
 

@@ -1,0 +1,49 @@
+#include "base/io_ring.h"
+
+#include <numeric>
+#include <utility>
+
+#include <liburing.h>
+
+namespace kvmcore {
+
+std::unique_ptr<IoRing> IoRing::Create(unsigned depth) {
+  auto ring = std::make_unique<io_uring>();
+  if (io_uring_queue_init(depth, ring.get(), 0) != 0) return nullptr;
+  return std::unique_ptr<IoRing>(new IoRing(std::move(ring), depth));
+}
+
+IoRing::IoRing(std::unique_ptr<io_uring> ring, unsigned depth)
+    : ring_(std::move(ring)), callbacks_(depth), free_callbacks_(depth) {
+  std::iota(free_callbacks_.begin(), free_callbacks_.end(), 0);
+}
+
+IoRing::~IoRing() { io_uring_queue_exit(ring_.get()); }
+
+int IoRing::fd() const { return ring_->ring_fd; }
+
+void IoRing::Queue(Direction direction, int file, uint64_t offset, std::span<std::byte> buffer,
+                   Done done) {
+  io_uring_sqe* entry = io_uring_get_sqe(ring_.get());
+  io_uring_prep_rw(direction == Direction::kRead ? IORING_OP_READ : IORING_OP_WRITE, entry, file,
+                   buffer.data(), buffer.size(), offset);
+  io_uring_sqe_set_data64(entry, free_callbacks_.back());
+  callbacks_[free_callbacks_.back()] = std::move(done);
+  free_callbacks_.pop_back();
+}
+
+bool IoRing::Advance() {
+  // What the kernel does not take now stays queued for the next call.
+  if (io_uring_sq_ready(ring_.get()) != 0) io_uring_submit(ring_.get());
+  bool reaped = false;
+  for (io_uring_cqe* entry = nullptr; io_uring_peek_cqe(ring_.get(), &entry) == 0; reaped = true) {
+    const size_t index = io_uring_cqe_get_data64(entry);
+    const int result = entry->res;
+    io_uring_cqe_seen(ring_.get(), entry);
+    free_callbacks_.push_back(index);
+    std::exchange(callbacks_[index], {})(result);
+  }
+  return reaped || io_uring_sq_ready(ring_.get()) != 0;
+}
+
+}  // namespace kvmcore

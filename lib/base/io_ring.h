@@ -1,0 +1,46 @@
+// File reads and writes through io_uring, for one thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+struct io_uring;
+
+namespace kvmcore {
+
+enum class Direction : uint8_t { kRead, kWrite };
+
+// Nothing may be in flight when it is destroyed.
+class IoRing {
+ public:
+  // Gets the bytes moved, or a negative error number.
+  using Done = std::function<void(int)>;
+
+  // Null where io_uring is absent or forbidden, as it is in many containers.
+  static std::unique_ptr<IoRing> Create(unsigned depth);
+  ~IoRing();
+
+  // Readable when there is something to reap.
+  int fd() const;
+
+  bool full() const { return free_callbacks_.empty(); }
+  // Queues a transfer, in a ring that is not full.
+  void Queue(Direction direction, int file, uint64_t offset, std::span<std::byte> buffer,
+             Done done);
+  // Submits what is queued, and calls back for what has ended. Returns whether to call it again
+  // without waiting.
+  bool Advance();
+
+ private:
+  IoRing(std::unique_ptr<io_uring> ring, unsigned depth);
+
+  const std::unique_ptr<io_uring> ring_;
+  std::vector<Done> callbacks_;
+  std::vector<size_t> free_callbacks_;
+};
+
+}  // namespace kvmcore

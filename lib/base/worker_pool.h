@@ -1,0 +1,40 @@
+// Threads for calls that block. One starts whenever a job finds none idle, so no job waits for
+// another, and the caller bounds the threads by bounding its jobs. Thread-safe.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "base/mutex.h"
+
+namespace kvmcore {
+
+class WorkerPool {
+ public:
+  struct Job {
+    std::function<void()> work;
+    std::function<void()> then;  // Must be brief: the worker already counts as idle.
+  };
+
+  // Finishes the jobs first.
+  ~WorkerPool();
+
+  // Fails only if there is no thread at all and none can be started.
+  absl::Status Run(Job job);
+
+ private:
+  void Work();
+
+  Mutex mutex_;
+  Condition wanted_;
+  std::deque<Job> jobs_ ABSL_GUARDED_BY(mutex_);
+  size_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::jthread> threads_ ABSL_GUARDED_BY(mutex_);  // Last, so joined first.
+};
+
+}  // namespace kvmcore

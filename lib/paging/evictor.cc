@@ -1,0 +1,156 @@
+#include "paging/evictor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "memory/internals.h"
+
+namespace kvmcore {
+namespace {
+
+using enum PageState;
+
+constexpr size_t kMaxWrites = 32;
+constexpr uint64_t kMaxPagesPerTurn = 256;  // Faults wait while a turn lasts.
+constexpr uint64_t kLapsToAgeOut = 4;
+
+uint64_t Surplus(uint64_t value, uint64_t bound) { return value - std::min(value, bound); }
+
+bool AllZeros(std::span<const std::byte> bytes) {
+  return bytes[0] == std::byte{0} && std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0;
+}
+
+}  // namespace
+
+Evictor::Evictor(PagerState& state) : state_(state) { SetLimit(state.options.limit); }
+
+void Evictor::SetLimit(std::optional<uint64_t> bytes) {
+  const bool binds = bytes && *bytes < state_.options.size;
+  limit_ = (binds ? *bytes : 1024_TiB) / HostPageSize();
+  reserve_ = std::clamp<uint64_t>(limit_ / 32, 4, 16_MiB / HostPageSize());
+  staging_target_ = limit_ / 8;
+  ceiling_ = std::max(limit_, state_.pages.held());
+}
+
+uint64_t Evictor::room() const { return Surplus(ceiling_, state_.pages.held()); }
+
+bool Evictor::Advance() {
+  const PageTable& pages = state_.pages;
+  ceiling_ = std::clamp(pages.held() + reserve_, limit_, ceiling_);
+  const uint64_t leaving = pages.total(kWriting) + pages.total(kRescued);
+  // With no room left, do not count on the writes in flight: one slow write would hold everyone up.
+  const bool starved = room() == 0 && leaving < staging_target_;
+  const uint64_t staying = pages.held() - (starved ? 0 : leaving);
+  const uint64_t mapped = staying - pages.total(kStaged);
+  const uint64_t batch = std::min<uint64_t>(reserve_, 64);
+
+  const uint64_t must_stage = Surplus(mapped + reserve_, limit_);
+  const uint64_t may_stage =
+      std::min(Surplus(mapped + reserve_ + staging_target_, limit_), credit_);
+  uint64_t staged = 0;
+  if (must_stage != 0 || may_stage >= batch) {
+    const uint64_t wanted = std::clamp(std::max(must_stage, may_stage), batch, kMaxPagesPerTurn);
+    staged = Sweep(front_hand_, kResident, wanted, kLapsToAgeOut,
+                   [this](PageRun run, uint64_t left) { return StageSome(run, left); });
+    credit_ = staged == 0 ? 0 : Surplus(credit_, staged);
+  }
+
+  uint64_t written = 0;
+  if (const uint64_t excess = Surplus(staying + reserve_, limit_); excess != 0) {
+    written = Sweep(back_hand_, kStaged, std::clamp(excess, batch, kMaxPagesPerTurn), 1,
+                    [this](PageRun run, uint64_t left) { return WriteSome(run, left); });
+  }
+  const bool was_stuck = std::exchange(
+      stuck_, must_stage != 0 && staged + written + writes_ + pages.total(kLoading) == 0);
+  return staged + written != 0 || (stuck_ && !was_stuck);
+}
+
+template <typename Visitor>
+uint64_t Evictor::Sweep(uint64_t& hand, PageState state, uint64_t wanted, uint64_t laps,
+                        const Visitor& visit) {
+  const PageTable& pages = state_.pages;
+  uint64_t taken = 0;
+  for (uint64_t passed = 0; passed < laps * pages.size() && taken < wanted &&
+                            pages.total(state) != 0 && state_.error.ok();) {
+    const PageRun rest = pages.RestOfBlock(hand);
+    const PageRun others =
+        !pages.BlockHas(hand, state)
+            ? rest
+            : pages.Prefix(rest, [=](PageInfo info) { return info.state != state; });
+    const Visit step = others.count != 0 ? Visit{others.count} : visit(rest, wanted - taken);
+    if (step.passed == 0) break;
+    taken += step.taken;
+    passed += step.passed;
+    hand = (hand + step.passed) % pages.size();
+  }
+  return taken;
+}
+
+Evictor::Visit Evictor::StageSome(PageRun run, uint64_t wanted) {
+  PageTable& pages = state_.pages;
+  const PageRun young =
+      pages.Prefix(run, [](PageInfo info) { return info.state == kResident && info.age != 0; });
+  if (young.count != 0) {
+    pages.Update(young, [](PageInfo& info) { --info.age; });
+    return {young.count};
+  }
+
+  const PageRun old = pages.Prefix({run.first, std::min(run.count, wanted)}, [](PageInfo info) {
+    return info.state == kResident && info.age == 0;
+  });
+  uint64_t taken = 0;
+  MemoryInternals::pins(state_.memory)
+      .ForEachUnpinned(state_.region.RangeOf(old), [&](HostRange range) {
+        const PageRun free = state_.region.RunOf(range);
+        const absl::StatusOr<uint64_t> count = state_.region.Stage(free);
+        if (!state_.Check(count.status())) return;
+        pages.Set({free.first, *count}, kStaged);
+        taken += *count;
+      });
+  return {old.count, taken};
+}
+
+// Every page that is not zeros is written, even if it was only read since it was loaded. Telling
+// would take KVM's dirty log, which costs huge pages and misses a host write that is under way.
+Evictor::Visit Evictor::WriteSome(PageRun run, uint64_t wanted) {
+  if (writes_ == kMaxWrites) return {0};
+  const PageRun staged = state_.pages.Prefix({run.first, std::min(run.count, wanted)},
+                                             [](PageInfo info) { return info.state == kStaged; });
+  const auto is_zeros = [&](uint64_t page) { return AllZeros(state_.region.Staged({page, 1})); };
+  const bool zeros = is_zeros(staged.first);
+  PageRun alike = {staged.first, 1};
+  while (alike.count < staged.count && is_zeros(alike.end()) == zeros) ++alike.count;
+
+  if (zeros) {
+    state_.region.DropStaged(alike);
+    state_.MarkAbsent(alike, Home::kZeros);
+    state_.stats.evicted += alike.count;
+    state_.stats.evicted_zeros += alike.count;
+  } else {
+    ++writes_;
+    state_.pages.Set(alike, kWriting);
+    state_.io.Write(*state_.options.swap, alike.offset(), state_.region.Staged(alike),
+                    [this, alike](const absl::Status& status) {
+                      --writes_;
+                      if (state_.Check(status)) FinishWrite(alike);
+                    });
+  }
+  return {alike.count, alike.count};
+}
+
+void Evictor::FinishWrite(PageRun run) {
+  state_.region.DropStaged(run);
+  for (uint64_t page = run.first; page < run.end(); ++page) {
+    if (state_.pages.Get(page).state == kRescued) {
+      state_.pages.Update({page, 1}, [](PageInfo& info) {
+        info.state = kResident;
+        info.home = Home::kSwap;  // So that a discard frees the space.
+      });
+    } else {
+      state_.MarkAbsent({page, 1}, Home::kSwap);
+      ++state_.stats.evicted;
+    }
+  }
+}
+
+}  // namespace kvmcore

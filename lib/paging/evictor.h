@@ -1,0 +1,63 @@
+// Holds the limit with a two-handed clock. For the pager's thread.
+//
+// Userspace cannot see a guest's reads. So the front hand takes pages out of the guest's mapping
+// into the staging area, where touching one costs a fault but no I/O, and marks it as warm. The
+// back hand follows, and writes out those that are still there.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "paging/pager_state.h"
+
+namespace kvmcore {
+
+class Evictor {
+ public:
+  explicit Evictor(PagerState& state);
+
+  void SetLimit(std::optional<uint64_t> bytes);
+
+  // How many more pages may be brought in now.
+  uint64_t room() const;
+  // How many it tries to keep free, so that faults need not wait for writes.
+  uint64_t reserve() const { return reserve_; }
+  // Nothing can be evicted, as when all is pinned, so faults have to go past the limit.
+  bool stuck() const { return stuck_; }
+
+  void NoteArrivals(uint64_t pages) { credit_ = std::min(credit_ + 2 * pages, staging_target_); }
+
+  // Does a bounded piece of work, and says whether there was any.
+  bool Advance();
+
+ private:
+  // Moves `hand` on, at most `laps` times round, until `visit` has dealt with `wanted` pages.
+  // `visit` gets the rest of a block that holds pages in `state`, and answers with a `Visit`.
+  struct Visit {
+    uint64_t passed;
+    uint64_t taken = 0;
+  };
+  template <typename Visitor>
+  uint64_t Sweep(uint64_t& hand, PageState state, uint64_t wanted, uint64_t laps,
+                 const Visitor& visit);
+
+  Visit StageSome(PageRun run, uint64_t wanted);
+  Visit WriteSome(PageRun run, uint64_t wanted);
+  void FinishWrite(PageRun run);
+
+  PagerState& state_;
+  // All in pages.
+  uint64_t limit_ = 0;
+  uint64_t ceiling_ = 0;  // Follows a lowered limit down, so that faults are served meanwhile.
+  uint64_t reserve_ = 0;
+  uint64_t staging_target_ = 0;
+  // Staging is paid for by arrivals. Otherwise a working set just under the limit would be staged
+  // and faulted back for ever.
+  uint64_t credit_ = 0;
+  uint64_t front_hand_ = 0;
+  uint64_t back_hand_ = 0;
+  size_t writes_ = 0;
+  bool stuck_ = false;
+};
+
+}  // namespace kvmcore

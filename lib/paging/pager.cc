@@ -1,0 +1,93 @@
+// Checks callers' arguments and carries their calls to the pager's thread.
+#include "kvmcore/paging/pager.h"
+
+#include <future>
+
+#include "base/status.h"
+#include "memory/internals.h"
+#include "paging/pager_loop.h"
+#include "paging/requester.h"
+
+namespace kvmcore {
+namespace {
+
+constexpr uint64_t kMaxSize = 4_TiB;
+
+absl::Status CheckLimit(const PagerOptions& options, uint64_t limit) {
+  if (!options.swap) return FailedPrecondition("a memory limit needs swap to evict pages to");
+  if (limit >= kMinPagerLimit) return absl::OkStatus();
+  return InvalidArgument("a memory limit is at least {}, not {} bytes", FormatSize(kMinPagerLimit),
+                         limit);
+}
+
+class ThreadedPager final : public Pager {
+ public:
+  explicit ThreadedPager(std::unique_ptr<PagerLoop> loop) : loop_(std::move(loop)) {}
+
+  const HostMemory& host() const override { return loop_->state().region.host(); }
+
+  absl::Status SetLimit(uint64_t bytes) override {
+    RETURN_IF_ERROR(CheckLimit(loop_->state().options, bytes));
+    loop_->Call([&] { loop_->evictor().SetLimit(bytes); });
+    return absl::OkStatus();
+  }
+
+  absl::Status Discard(HostRange range) override {
+    const HostRange all = host().range();
+    if (!all.Contains(range.start) || range.size > all.end() - range.start ||
+        !IsAligned(range.start.value() | range.size, HostPageSize())) {
+      return InvalidArgument("cannot discard {}: it is not whole pages of {}", range, all);
+    }
+    const auto ended = std::make_shared<std::promise<void>>();
+    const std::future<void> end = ended->get_future();
+    loop_->Post([=, this] {
+      loop_->discarder().Add(loop_->state().region.RunOf(range), [ended] { ended->set_value(); });
+    });
+    end.wait();
+
+    // To a dirty tracker, turning into zeros is a write.
+    GuestMemory& memory = loop_->state().memory;
+    MemoryInternals::MarkDirty(memory, range);
+    return MemoryInternals::latch(memory).Check();
+  }
+
+  std::unique_ptr<PageRequester> NewRequester(RequesterOptions options) override {
+    return MakeRequester(*loop_, std::move(options));
+  }
+
+  void WakeAll() override {
+    loop_->Call([this] { loop_->requests().FinishAll(PageOutcome::kWoken); });
+  }
+
+  PagerStats stats() override {
+    PagerStats stats;
+    loop_->Call([&] {
+      stats = loop_->state().stats;
+      stats.resident_bytes = loop_->state().pages.held() * HostPageSize();
+    });
+    return stats;
+  }
+
+ private:
+  const std::unique_ptr<PagerLoop> loop_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Pager>> CreatePager(GuestMemory& memory, PagerOptions options,
+                                                   HostFeatures features) {
+  if (options.size > kMaxSize) {
+    return InvalidArgument("a pager holds up to {}, not {} bytes", FormatSize(kMaxSize),
+                           options.size);
+  }
+  if (options.limit) RETURN_IF_ERROR(CheckLimit(options, *options.limit));
+  ASSIGN_OR_RETURN(std::unique_ptr<PagerLoop> loop,
+                   PagerLoop::Start(memory, std::move(options), features));
+  return std::make_unique<ThreadedPager>(std::move(loop));
+}
+
+absl::StatusOr<std::unique_ptr<Pager>> Pager::Create(GuestMemory& memory, PagerOptions options) {
+  return CreatePager(memory, std::move(options), {});
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,111 @@
+#include "paging/pager_loop.h"
+
+#include <poll.h>
+
+#include <future>
+
+#include "base/status.h"
+#include "base/thread.h"
+#include "memory/internals.h"
+
+namespace kvmcore {
+
+absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
+                                                            PagerOptions options,
+                                                            HostFeatures features) {
+  ASSIGN_OR_RETURN(PagedRegion region, PagedRegion::Create(options.size, features.move));
+  ASSIGN_OR_RETURN(HostMemory page_infos,
+                   HostMemory::Anonymous(AlignUp(options.size / HostPageSize(), HostPageSize()),
+                                         PageSize::kBase));
+  ASSIGN_OR_RETURN(HostMemory huge_buffers,
+                   HostMemory::Anonymous(Fetcher::kHugeBuffers * HugePageSize()));
+  std::unique_ptr<PagerLoop> loop(new PagerLoop(memory, std::move(options), std::move(region),
+                                                std::move(page_infos), std::move(huge_buffers),
+                                                features.io_uring));
+  if (loop->mailbox_.fd() < 0)
+    return ResourceExhausted("the pager is out of descriptors; raise ulimit -n");
+  ASSIGN_OR_RETURN(loop->thread_, StartThread("pager", [self = loop.get()] { self->Run(); }));
+  return loop;
+}
+
+PagerLoop::PagerLoop(GuestMemory& memory, PagerOptions options, PagedRegion region,
+                     HostMemory page_infos, HostMemory huge_buffers, bool allow_io_uring)
+    : state_{.memory = memory,
+             .options = std::move(options),
+             .region = std::move(region),
+             .pages = PageTable(state_.options.size / HostPageSize(), std::move(page_infos)),
+             .io = SourceIo(mailbox_, allow_io_uring)},
+      fetcher_(state_, evictor_, std::move(huge_buffers)) {}
+
+PagerLoop::~PagerLoop() {
+  if (thread_.joinable()) Post([this] { closing_ = true; });
+}
+
+void PagerLoop::Call(const std::function<void()>& task) {
+  if (std::this_thread::get_id() == thread_.get_id()) {
+    task();
+    return;
+  }
+  const auto call = std::make_shared<std::packaged_task<void()>>(task);
+  const std::future<void> ended = call->get_future();
+  Post([call] { (*call)(); });
+  ended.wait();
+}
+
+void PagerLoop::Run() {
+  for (bool busy = false; !gave_up_ || !closing_ || !state_.io.idle(); busy = Work()) {
+    TakeEvents(/*wait=*/!busy);
+  }
+}
+
+void PagerLoop::TakeEvents(bool wait) {
+  const Userfaultfd& userfaultfd = state_.region.userfaultfd();
+  std::array<pollfd, 3> ready = {{{gave_up_ ? -1 : userfaultfd.fd(), POLLIN, 0},
+                                  {mailbox_.fd(), POLLIN, 0},
+                                  {state_.io.fd(), POLLIN, 0}}};
+  // Nothing tells us when a pin is released, so a stuck evictor tries again by the clock.
+  const int patience_ms = evictor_.stuck() && !gave_up_ ? 50 : -1;
+  poll(ready.data(), ready.size(), wait ? patience_ms : 0);
+  if (ready[0].revents != 0) {
+    userfaultfd.ReadFaults([this](HostAddress address) {
+      if (state_.region.host().range().Contains(address)) {
+        fetcher_.OnFault(state_.region.RunOf({address, 1}).first);
+      }
+    });
+  }
+  if (ready[1].revents != 0) mailbox_.Drain();
+}
+
+// One bounded turn, most urgent first. Returns whether another may find more to do.
+bool PagerLoop::Work() {
+  bool progress = fetcher_.ServeFaults();
+  progress |= state_.io.Advance();
+  progress |= discarder_.Advance();
+  if (state_.error.ok()) {
+    progress |= requests_.Advance();
+    progress |= fetcher_.ReadAheadOnce();
+    progress |= evictor_.Advance();
+  }
+  progress |= state_.io.Advance();
+
+  if (!gave_up_ && (closing_ || !state_.error.ok())) {
+    GiveUp();
+    progress = true;
+  }
+  if (gave_up_) requests_.FinishAll(PageOutcome::kFailed);
+  return progress;
+}
+
+// The order keeps anyone from taking zeros for data: host accesses will see the latch, and vCPUs
+// their kick, before a released fault lets them use what they read.
+void PagerLoop::GiveUp() {
+  gave_up_ = true;
+  const bool failed = !state_.error.ok();
+  state_.error = failed ? WithContext("guest memory is lost", state_.error)
+                        : FailedPrecondition("guest memory is gone with its pager");
+  MemoryInternals::latch(state_.memory).Set(state_.error);
+  if (failed && state_.options.on_failure) state_.options.on_failure(state_.error);
+  state_.region.userfaultfd().Unregister(state_.region.host().range());
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,65 @@
+// The pager's thread, and everything that belongs to it.
+//
+// It waits only in poll(2). It never touches paged memory, takes the slot writers' lock, waits for
+// readers or pauses vCPUs: a vCPU sleeps in a fault holding KVM's own read lock, slot changes wait
+// for that, and only this thread can end the fault.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "paging/discarder.h"
+#include "paging/evictor.h"
+#include "paging/fetcher.h"
+#include "paging/request_queue.h"
+
+namespace kvmcore {
+
+// Lets tests take the paths of older or stricter hosts.
+struct HostFeatures {
+  bool move = true;
+  bool io_uring = true;
+};
+
+absl::StatusOr<std::unique_ptr<Pager>> CreatePager(GuestMemory& memory, PagerOptions options,
+                                                   HostFeatures features);
+
+class PagerLoop {
+ public:
+  static absl::StatusOr<std::unique_ptr<PagerLoop>> Start(GuestMemory& memory, PagerOptions options,
+                                                          HostFeatures features);
+  ~PagerLoop();
+
+  // From any thread: run `task` on the pager's, later, or before returning.
+  void Post(std::function<void()> task) { mailbox_.Post(std::move(task)); }
+  void Call(const std::function<void()>& task);
+
+  // Other threads may use only what is constant in `state()`, `pages.Get` and `Submit`.
+  PagerState& state() { return state_; }
+  Evictor& evictor() { return evictor_; }
+  Discarder& discarder() { return discarder_; }
+  RequestQueue& requests() { return requests_; }
+
+ private:
+  PagerLoop(GuestMemory& memory, PagerOptions options, PagedRegion region, HostMemory page_infos,
+            HostMemory huge_buffers, bool allow_io_uring);
+
+  void Run();
+  void TakeEvents(bool wait);
+  bool Work();
+  void GiveUp();
+
+  Mailbox mailbox_;
+  PagerState state_;
+  Evictor evictor_{state_};
+  Fetcher fetcher_;
+  Discarder discarder_{state_};
+  RequestQueue requests_{state_, fetcher_};
+  bool closing_ = false;
+  bool gave_up_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace kvmcore

@@ -1,0 +1,79 @@
+// `vmm run --memory-limit` with Debian's kernel.
+#include <regex>
+
+#include "support/linux.h"
+#include "support/process.h"
+#include "support/testing.h"
+
+namespace kvmcore {
+namespace {
+
+struct PagedLinux : testing::Test {
+  PagedLinux() {
+    const Outcome cpio =
+        Execute({"sh", "-c", R"sh(cd "$(dirname "$0")" && echo memcheck | cpio --quiet -oH newc)sh",
+                 GuestPath("memcheck")});
+    guest.initrd = files.Write("initrd", ReadFile(guest.initrd) + cpio.out);
+  }
+
+  // Returns how many "ready" interrupts the guest took.
+  int FillThreeTimes(uint64_t limit, std::vector<std::string> flags = {}) {
+    guest.cmdline =
+        fmt::format(R"(-- sh -c "/memcheck {}; grep HYP /proc/interrupts")", 3 * limit / 1_MiB);
+    flags.insert(flags.end(), {"--memory-limit", fmt::format("{}B", limit)});
+    Process vmm(guest.Command(flags));
+    uint64_t peak = 0;  // Includes `vmm`'s own memory.
+    std::jthread sampler([&, pid = vmm.pid()](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); Dawdle()) peak = std::max(peak, ProcessBytes(pid, "RssAnon"));
+    });
+    vmm.AwaitOutput("Power down");
+    sampler = {};
+    const Outcome outcome = vmm.Wait();
+
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_THAT(outcome.out, HasSubstr(fmt::format("checked {} words, 0 wrong", 3 * limit / 8)));
+    EXPECT_THAT(peak, AllOf(testing::Gt(limit * 9 / 10), testing::Le(limit * 105 / 100)));
+    std::smatch count;
+    const int ready = std::regex_search(outcome.out, count, std::regex("HYP: +([0-9]+)"))
+                          ? std::stoi(count[1])
+                          : 0;
+    std::cout << "Peak " << FormatSize(peak) << " of " << FormatSize(limit) << ", HYP " << ready
+              << '\n';
+    return ready;
+  }
+
+  const ScratchDirectory files;
+  LinuxGuest guest = {.memory = "512M"};
+};
+
+// Enabling them causes one interrupt by itself.
+TEST_F(PagedLinux, FillsThreeTimesItsLimit) { EXPECT_GT(FillThreeTimes(64_MiB), 10); }
+
+TEST_F(PagedLinux, LongWithoutAsynchronousFaults) {
+  guest.cpus = 2;
+  EXPECT_EQ(FillThreeTimes(64_MiB, {"--no-async-faults"}), 0);
+}
+
+TEST_F(PagedLinux, AFullDiskStopsIt) {
+  ASSERT_TRUE(InLab()) << "this test fills a disk";
+  const ScratchDirectory disk(kDiskDirectory);
+  const uint64_t room = std::filesystem::space(disk.path()).available;
+  ASSERT_EQ(
+      Execute({"fallocate", "-l", std::to_string(room - 4_MiB), disk.path() / "filler"}).status, 0);
+  const Outcome outcome = Execute(guest.Command({"--memory-limit", "32M"}));
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("cannot write the swap file in '/var/tmp': No space left"));
+}
+
+TEST_F(PagedLinux, IsRefusedWithoutUserfaultfd) {
+  ASSERT_TRUE(InLab()) << "this test needs root, and a default kernel";
+  const Outcome outcome = Execute(
+      {"sh", "-c",
+       R"(cp "$0" /tmp/vmm && exec setpriv --reuid 65534 /tmp/vmm run --kernel none --memory-limit 32)",
+       VmmPath()});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("Operation not permitted; get access to /dev/userfaultfd"));
+}
+
+}  // namespace
+}  // namespace kvmcore
