@@ -126,6 +126,13 @@ void Baseline(benchmark::State& state, const Work& work, const CachedFile& file)
   Touch(state, work, handler.host());
 }
 
+// A virtual machine may hand free memory back to its own host, after which the first touch is many
+// times slower. So both sides begin with memory that was in use a moment ago.
+void WarmFreeMemory(uint64_t size) {
+  const HostMemory memory = Must(HostMemory::Anonymous(size));
+  madvise(memory.data(), size, MADV_POPULATE_WRITE);
+}
+
 std::string Name(const Work& work, size_t cores) {
   return fmt::format("{}/{}", work.name, cores == 1 ? "1-core" : "2-cores");
 }
@@ -141,6 +148,7 @@ void RegisterBenchmarks(bool quick) {
         Register(Name(work, cores) + (side == Ours ? "/ours" : "/baseline"),
                  [=](benchmark::State& state) {
                    const OnCore handlers(cores - 1);
+                   WarmFreeMemory(AlignUp(file.size / work.one_page_in, 2_MiB));
                    for ([[maybe_unused]] auto iteration : state) side(state, work, file);
                  })
             ->UseManualTime()

@@ -3,6 +3,7 @@
 
 #include <sys/eventfd.h>
 
+#include <atomic>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -22,11 +23,14 @@ class Mailbox {
     bool was_empty = false;
     {
       const MutexLock lock(mutex_);
-      was_empty = tasks_.empty();
+      was_empty = !has_mail_.exchange(true);
       tasks_.push_back(std::move(task));
     }
     if (was_empty) eventfd_write(fd(), 1);
   }
+
+  // Cheaper than polling `fd()`.
+  bool has_mail() const { return has_mail_; }
 
   // Runs what has been posted, in order.
   void Drain() {
@@ -36,12 +40,14 @@ class Mailbox {
     {
       const MutexLock lock(mutex_);
       tasks.swap(tasks_);
+      has_mail_ = false;
     }
     for (const std::function<void()>& task : tasks) task();
   }
 
  private:
   const Fd event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::atomic<bool> has_mail_ = false;
   Mutex mutex_;
   std::vector<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
 };

@@ -1,6 +1,7 @@
 #include "paging/pager_loop.h"
 
 #include <poll.h>
+#include <sched.h>
 
 #include <future>
 
@@ -9,6 +10,13 @@
 #include "memory/internals.h"
 
 namespace kvmcore {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::microseconds kLingerTime(50);
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
                                                             PagerOptions options,
@@ -53,27 +61,51 @@ void PagerLoop::Call(const std::function<void()>& task) {
 }
 
 void PagerLoop::Run() {
-  for (bool busy = false; !gave_up_ || !closing_ || !state_.io.idle(); busy = Work()) {
-    TakeEvents(/*wait=*/!busy);
+  while (true) {
+    const bool progress = Work();
+    if (gave_up_ && closing_ && state_.io.idle()) return;
+    if (!TakeEvents() && !progress && !Linger()) Sleep();
   }
 }
 
-void PagerLoop::TakeEvents(bool wait) {
-  const Userfaultfd& userfaultfd = state_.region.userfaultfd();
-  std::array<pollfd, 3> ready = {{{gave_up_ ? -1 : userfaultfd.fd(), POLLIN, 0},
+bool PagerLoop::TakeEvents() {
+  const bool faults =
+      !gave_up_ && state_.region.userfaultfd().ReadFaults([this](HostAddress address) {
+        if (state_.region.host().range().Contains(address)) {
+          fetcher_.OnFault(state_.region.RunOf({address, 1}).first);
+        }
+      });
+  if (!mailbox_.has_mail()) return faults;
+  mailbox_.Drain();
+  return true;
+}
+
+// Being woken costs more than serving a fault. So while they come thick and fast, wait for the next
+// one awake, as KVM's halt polling does, but let anyone else who wants this CPU go first.
+bool PagerLoop::Linger() {
+  const Clock::time_point start = Clock::now();
+  if (!events_are_dense_ || start < no_lingering_until_) return false;
+  for (Clock::time_point now = start; now - start < kLingerTime;) {
+    sched_yield();
+    now = Clock::now();
+    // A busy neighbour keeps the CPU for a whole time slice, where a sleeper would have preempted
+    // it.
+    if (now - start > 20 * kLingerTime) no_lingering_until_ = now + 20 * (now - start);
+    if (TakeEvents() || state_.io.Advance()) return true;
+  }
+  return false;
+}
+
+void PagerLoop::Sleep() {
+  std::array<pollfd, 3> ready = {{{gave_up_ ? -1 : state_.region.userfaultfd().fd(), POLLIN, 0},
                                   {mailbox_.fd(), POLLIN, 0},
                                   {state_.io.fd(), POLLIN, 0}}};
+  const Clock::time_point start = Clock::now();
   // Nothing tells us when a pin is released, so a stuck evictor tries again by the clock.
-  const int patience_ms = evictor_.stuck() && !gave_up_ ? 50 : -1;
-  poll(ready.data(), ready.size(), wait ? patience_ms : 0);
-  if (ready[0].revents != 0) {
-    userfaultfd.ReadFaults([this](HostAddress address) {
-      if (state_.region.host().range().Contains(address)) {
-        fetcher_.OnFault(state_.region.RunOf({address, 1}).first);
-      }
-    });
-  }
+  poll(ready.data(), ready.size(), evictor_.stuck() && !gave_up_ ? 50 : -1);
+  events_are_dense_ = Clock::now() - start < kLingerTime;
   if (ready[1].revents != 0) mailbox_.Drain();
+  TakeEvents();
 }
 
 // One bounded turn, most urgent first. Returns whether another may find more to do.

@@ -5,7 +5,7 @@
 // for that, and only this thread can end the fault.
 #pragma once
 
-#include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -47,7 +47,9 @@ class PagerLoop {
             HostMemory huge_buffers, bool allow_io_uring);
 
   void Run();
-  void TakeEvents(bool wait);
+  bool TakeEvents();
+  bool Linger();
+  void Sleep();
   bool Work();
   void GiveUp();
 
@@ -57,6 +59,8 @@ class PagerLoop {
   Fetcher fetcher_;
   Discarder discarder_{state_};
   RequestQueue requests_{state_, fetcher_};
+  bool events_are_dense_ = false;
+  std::chrono::steady_clock::time_point no_lingering_until_;
   bool closing_ = false;
   bool gave_up_ = false;
   std::jthread thread_;
