@@ -29,21 +29,36 @@ void IoRing::Queue(Direction direction, int file, uint64_t offset, std::span<std
                    buffer.data(), buffer.size(), offset);
   io_uring_sqe_set_data64(entry, free_callbacks_.back());
   callbacks_[free_callbacks_.back()] = std::move(done);
+  unsubmitted_.push_back(free_callbacks_.back());
   free_callbacks_.pop_back();
 }
 
+// What the kernel does not take now stays queued for the next call.
+void IoRing::Submit() {
+  const int result = io_uring_submit(ring_.get());
+  if (result >= 0) {
+    unsubmitted_.erase(unsubmitted_.begin(), unsubmitted_.begin() + result);
+  } else if (result != -EINTR && result != -EAGAIN && result != -EBUSY) {
+    broken_ = true;
+    for (const size_t callback : std::exchange(unsubmitted_, {})) Finish(callback, result);
+  }
+}
+
+void IoRing::Finish(size_t callback, int result) {
+  free_callbacks_.push_back(callback);
+  std::exchange(callbacks_[callback], {})(result);
+}
+
 bool IoRing::Advance() {
-  // What the kernel does not take now stays queued for the next call.
-  if (io_uring_sq_ready(ring_.get()) != 0) io_uring_submit(ring_.get());
+  if (!unsubmitted_.empty()) Submit();
   bool reaped = false;
   for (io_uring_cqe* entry = nullptr; io_uring_peek_cqe(ring_.get(), &entry) == 0; reaped = true) {
     const size_t index = io_uring_cqe_get_data64(entry);
     const int result = entry->res;
     io_uring_cqe_seen(ring_.get(), entry);
-    free_callbacks_.push_back(index);
-    std::exchange(callbacks_[index], {})(result);
+    Finish(index, result);
   }
-  return reaped || io_uring_sq_ready(ring_.get()) != 0;
+  return reaped || !unsubmitted_.empty();
 }
 
 }  // namespace kvmcore

@@ -27,7 +27,7 @@ class IoRing {
   // Readable when there is something to reap.
   int fd() const;
 
-  bool full() const { return free_callbacks_.empty(); }
+  bool full() const { return broken_ || free_callbacks_.empty(); }
   // Queues a transfer, in a ring that is not full.
   void Queue(Direction direction, int file, uint64_t offset, std::span<std::byte> buffer,
              Done done);
@@ -38,7 +38,12 @@ class IoRing {
  private:
   IoRing(std::unique_ptr<io_uring> ring, unsigned depth);
 
+  void Submit();
+  void Finish(size_t callback, int result);
+
   const std::unique_ptr<io_uring> ring_;
+  std::vector<size_t> unsubmitted_;  // Their callbacks, oldest first.
+  bool broken_ = false;              // Submitting was refused, as by a seccomp filter.
   std::vector<Done> callbacks_;
   std::vector<size_t> free_callbacks_;
 };

@@ -19,8 +19,10 @@ GuestMemory::~GuestMemory() = default;
 MemoryView GuestMemory::View() const { return MemoryView(*slots_, *latch_); }
 
 absl::StatusOr<Pin> GuestMemory::PinRange(GuestRange range, Access access) {
+  ASSIGN_OR_RETURN(Pin pin, pins_->Acquire(range, access));
+  pins_->Populate(pin);
   RETURN_IF_ERROR(latch_->Check());
-  return pins_->Acquire(range, access);
+  return pin;
 }
 
 std::unique_ptr<DirtyTracker> GuestMemory::TrackDirtyPages() {

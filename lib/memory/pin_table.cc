@@ -1,5 +1,7 @@
 #include "memory/pin_table.h"
 
+#include <sys/mman.h>
+
 #include <absl/container/inlined_vector.h>
 
 #include "base/status.h"
@@ -48,6 +50,7 @@ absl::StatusOr<Pin> PinTable::Acquire(GuestRange range, Access access) {
     part.pages.start = AlignDown(part.bytes.range().start.value(), HostPageSize());
     part.pages.end = AlignUp(part.bytes.range().end().value(), HostPageSize());
     pages_.Insert(part.pages);
+    pinned_pages_ += (part.pages.end - part.pages.start) / HostPageSize();
   }
   pinned->table = this;
   pinned->size = range.size;
@@ -65,7 +68,19 @@ void PinTable::Release(PinnedRange& pinned) {
   }
   const MutexLock lock(mutex_);
   bytes_ -= pinned.size;
-  for (PinnedRange::Part& part : pinned.parts) pages_.Erase(part.pages);
+  for (PinnedRange::Part& part : pinned.parts) {
+    pages_.Erase(part.pages);
+    pinned_pages_ -= (part.pages.end - part.pages.start) / HostPageSize();
+  }
+}
+
+void PinTable::Populate(const Pin& pin) const {
+  if (!populate_) return;
+  for (const iovec& buffer : pin.buffers()) {
+    const uint64_t lead = AddressOf(buffer.iov_base).value() % HostPageSize();
+    madvise(static_cast<std::byte*>(buffer.iov_base) - lead, lead + buffer.iov_len,
+            MADV_POPULATE_READ);
+  }
 }
 
 void PinTable::ForEachUnpinned(HostRange range, absl::FunctionRef<void(HostRange)> visit) {

@@ -1,6 +1,7 @@
 // The pins of one `GuestMemory`. Thread-safe.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include <absl/status/statusor.h>
@@ -21,9 +22,19 @@ class PinTable {
   // Visits the runs of host pages in `range` that no pin touches. No pin is granted meanwhile.
   void ForEachUnpinned(HostRange range, absl::FunctionRef<void(HostRange)> visit);
 
+  // A page counts once for each pin on it.
+  uint64_t pinned_pages() const { return pinned_pages_; }
+
+  // For a pager. Later pins wait for their pages, so that its failure cannot turn them into zeros
+  // in the middle of the kernel's I/O.
+  void PopulateFromNowOn() { populate_ = true; }
+  void Populate(const Pin& pin) const;
+
  private:
   const SlotTable& slots_;
   const uint64_t max_bytes_;
+  std::atomic<bool> populate_ = false;
+  std::atomic<uint64_t> pinned_pages_ = 0;
   Mutex mutex_;
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   IntervalTree<Interval> pages_ ABSL_GUARDED_BY(mutex_);  // By host address.

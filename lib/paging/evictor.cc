@@ -26,7 +26,7 @@ Evictor::Evictor(PagerState& state) : state_(state) { SetLimit(state.options.lim
 
 void Evictor::SetLimit(std::optional<uint64_t> bytes) {
   const bool binds = bytes && *bytes < state_.options.size;
-  limit_ = (binds ? *bytes : 1024_TiB) / HostPageSize();
+  asked_limit_ = limit_ = (binds ? *bytes : 1024_TiB) / HostPageSize();
   reserve_ = std::clamp<uint64_t>(limit_ / 32, 4, 16_MiB / HostPageSize());
   staging_target_ = limit_ / 8;
   ceiling_ = std::max(limit_, state_.pages.held());
@@ -34,9 +34,22 @@ void Evictor::SetLimit(std::optional<uint64_t> bytes) {
 
 uint64_t Evictor::room() const { return Surplus(ceiling_, state_.pages.held()); }
 
+void Evictor::FollowLimit() {
+  const uint64_t pinned = MemoryInternals::pins(state_.memory).pinned_pages();
+  limit_ = std::max(asked_limit_, pinned + kMinPagerLimit / HostPageSize());
+  ceiling_ = std::max(limit_, std::min(ceiling_, state_.pages.held() + reserve_));
+}
+
+// Above the limit, faults get only half of what is freed, or they could keep us there for ever.
+void Evictor::Free(PageRun run) {
+  state_.region.DropStaged(run);
+  ceiling_ = std::max(limit_, Surplus(ceiling_, DivideUp(run.count, 2)));
+}
+
 bool Evictor::Advance() {
+  const uint64_t room_before = room();
+  FollowLimit();
   const PageTable& pages = state_.pages;
-  ceiling_ = std::clamp(pages.held() + reserve_, limit_, ceiling_);
   const uint64_t leaving = pages.total(kWriting) + pages.total(kRescued);
   // With no room left, do not count on the writes in flight: one slow write would hold everyone up.
   const bool starved = room() == 0 && leaving < staging_target_;
@@ -62,7 +75,7 @@ bool Evictor::Advance() {
   }
   const bool was_stuck = std::exchange(
       stuck_, must_stage != 0 && staged + written + writes_ + pages.total(kLoading) == 0);
-  return staged + written != 0 || (stuck_ && !was_stuck);
+  return staged + written != 0 || (stuck_ && !was_stuck) || room() > room_before;
 }
 
 template <typename Visitor>
@@ -122,7 +135,7 @@ Evictor::Visit Evictor::WriteSome(PageRun run, uint64_t wanted) {
   while (alike.count < staged.count && is_zeros(alike.end()) == zeros) ++alike.count;
 
   if (zeros) {
-    state_.region.DropStaged(alike);
+    Free(alike);
     state_.MarkAbsent(alike, Home::kZeros);
     state_.stats.evicted += alike.count;
     state_.stats.evicted_zeros += alike.count;
@@ -139,7 +152,7 @@ Evictor::Visit Evictor::WriteSome(PageRun run, uint64_t wanted) {
 }
 
 void Evictor::FinishWrite(PageRun run) {
-  state_.region.DropStaged(run);
+  Free(run);
   for (uint64_t page = run.first; page < run.end(); ++page) {
     if (state_.pages.Get(page).state == kRescued) {
       state_.pages.Update({page, 1}, [](PageInfo& info) {

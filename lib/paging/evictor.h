@@ -22,8 +22,10 @@ class Evictor {
   uint64_t room() const;
   // How many it tries to keep free, so that faults need not wait for writes.
   uint64_t reserve() const { return reserve_; }
-  // Nothing can be evicted, as when all is pinned, so faults have to go past the limit.
+  // The kernel is holding on to all that could be evicted, so faults have to go past the limit.
   bool stuck() const { return stuck_; }
+  // It is past the limit for a reason that can end without its hearing.
+  bool must_look_again() const { return stuck_ || limit_ > asked_limit_; }
 
   void NoteArrivals(uint64_t pages) { credit_ = std::min(credit_ + 2 * pages, staging_target_); }
 
@@ -44,10 +46,13 @@ class Evictor {
   Visit StageSome(PageRun run, uint64_t wanted);
   Visit WriteSome(PageRun run, uint64_t wanted);
   void FinishWrite(PageRun run);
+  void FollowLimit();
+  void Free(PageRun run);
 
   PagerState& state_;
   // All in pages.
-  uint64_t limit_ = 0;
+  uint64_t asked_limit_ = 0;
+  uint64_t limit_ = 0;    // Higher than that while pins would leave no room to run in.
   uint64_t ceiling_ = 0;  // Follows a lowered limit down, so that faults are served meanwhile.
   uint64_t reserve_ = 0;
   uint64_t staging_target_ = 0;

@@ -41,14 +41,17 @@ void Fetcher::OnFault(uint64_t page) {
     if (info.present()) state_.region.userfaultfd().Wake(state_.region.RangeOf({page, 1}));
     return;
   }
-  const auto [passed, wanted] =
-      read_ahead_.OnFault(page, std::min(kMaxWindow / HostPageSize(), evictor_.reserve()));
+  const auto [passed, wanted] = read_ahead_.OnFault(page, max_window());
   NoteUsed({passed.first, passed.count + 1});
   if (info.state == kLoading) {
     ++state_.stats.merged_faults;
   } else {
     unserved_.push_back(wanted);
   }
+}
+
+uint64_t Fetcher::max_window() const {
+  return std::min(kMaxWindow / HostPageSize(), evictor_.reserve());
 }
 
 bool Fetcher::ServeFaults() {

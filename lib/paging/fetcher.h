@@ -30,6 +30,9 @@ class Fetcher {
   // way. Zero means that the first must wait, for room or for other I/O to end.
   uint64_t Bring(PageRun run, Urgency urgency);
 
+  // The most pages that anyone should have on their way for one purpose.
+  uint64_t max_window() const;
+
   // Each does what it can now, and says whether that was anything.
   bool ServeFaults();
   bool ReadAheadOnce();

@@ -11,6 +11,14 @@ void Drop(std::byte* pages, uint64_t size) { madvise(pages, size, MADV_DONTNEED)
 
 }  // namespace
 
+absl::StatusOr<HostMemory> MapEmpty(uint64_t size, PageSize pages) {
+  ASSIGN_OR_RETURN(HostMemory memory, HostMemory::Anonymous(size, pages));
+  madvise(memory.data(), size, MADV_DONTFORK);  // Pages that a child shares cannot be moved.
+  munlock(memory.data(), size);                 // The process may have called mlockall.
+  Drop(memory.data(), size);
+  return memory;
+}
+
 absl::StatusOr<PagedRegion> PagedRegion::Create(uint64_t size, bool allow_move) {
   ASSIGN_OR_RETURN(Userfaultfd userfaultfd, Userfaultfd::Open());
   PagedRegion region(std::move(userfaultfd));
@@ -18,13 +26,11 @@ absl::StatusOr<PagedRegion> PagedRegion::Create(uint64_t size, bool allow_move) 
   // Base pages, or the kernel would clear a huge page for every write fault and then throw it away.
   // Huge pages that we move in stay huge regardless.
   for (HostMemory* area : {&region.guest_, &region.staging_}) {
-    ASSIGN_OR_RETURN(*area, HostMemory::Anonymous(size, PageSize::kBase));
-    // Pages that are shared with a child cannot be moved.
-    madvise(area->data(), size, MADV_DONTFORK);
+    ASSIGN_OR_RETURN(*area, MapEmpty(size, PageSize::kBase));
     RETURN_IF_ERROR(region.userfaultfd_.Register(area->range()));
   }
   for (HostMemory* area : {&region.zeros_, &region.transit_}) {
-    ASSIGN_OR_RETURN(*area, HostMemory::Anonymous(HugePageSize(), PageSize::kBase));
+    ASSIGN_OR_RETURN(*area, MapEmpty(HugePageSize(), PageSize::kBase));
   }
   return region;
 }

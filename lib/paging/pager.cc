@@ -38,17 +38,17 @@ class ThreadedPager final : public Pager {
         !IsAligned(range.start.value() | range.size, HostPageSize())) {
       return InvalidArgument("cannot discard {}: it is not whole pages of {}", range, all);
     }
-    const auto ended = std::make_shared<std::promise<void>>();
-    const std::future<void> end = ended->get_future();
+    const auto ended = std::make_shared<std::promise<absl::Status>>();
+    std::future<absl::Status> end = ended->get_future();
     loop_->Post([=, this] {
-      loop_->discarder().Add(loop_->state().region.RunOf(range), [ended] { ended->set_value(); });
+      loop_->discarder().Add(loop_->state().region.RunOf(range),
+                             [=, this] { ended->set_value(loop_->state().error); });
     });
-    end.wait();
+    RETURN_IF_ERROR(end.get());
 
     // To a dirty tracker, turning into zeros is a write.
-    GuestMemory& memory = loop_->state().memory;
-    MemoryInternals::MarkDirty(memory, range);
-    return MemoryInternals::latch(memory).Check();
+    MemoryInternals::MarkDirty(loop_->state().memory, range);
+    return absl::OkStatus();
   }
 
   std::unique_ptr<PageRequester> NewRequester(RequesterOptions options) override {

@@ -26,12 +26,13 @@ absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
                    HostMemory::Anonymous(AlignUp(options.size / HostPageSize(), HostPageSize()),
                                          PageSize::kBase));
   ASSIGN_OR_RETURN(HostMemory huge_buffers,
-                   HostMemory::Anonymous(Fetcher::kHugeBuffers * HugePageSize()));
+                   MapEmpty(Fetcher::kHugeBuffers * HugePageSize(), PageSize::kTransparentHuge));
   std::unique_ptr<PagerLoop> loop(new PagerLoop(memory, std::move(options), std::move(region),
                                                 std::move(page_infos), std::move(huge_buffers),
                                                 features.io_uring));
   if (loop->mailbox_.fd() < 0)
     return ResourceExhausted("the pager is out of descriptors; raise ulimit -n");
+  MemoryInternals::pins(memory).PopulateFromNowOn();
   ASSIGN_OR_RETURN(loop->thread_, StartThread("pager", [self = loop.get()] { self->Run(); }));
   return loop;
 }
@@ -101,8 +102,8 @@ void PagerLoop::Sleep() {
                                   {mailbox_.fd(), POLLIN, 0},
                                   {state_.io.fd(), POLLIN, 0}}};
   const Clock::time_point start = Clock::now();
-  // Nothing tells us when a pin is released, so a stuck evictor tries again by the clock.
-  poll(ready.data(), ready.size(), evictor_.stuck() && !gave_up_ ? 50 : -1);
+  // Nothing tells us when a pin is released.
+  poll(ready.data(), ready.size(), evictor_.must_look_again() && !gave_up_ ? 50 : -1);
   events_are_dense_ = Clock::now() - start < kLingerTime;
   if (ready[1].revents != 0) mailbox_.Drain();
   TakeEvents();

@@ -41,10 +41,11 @@ bool RequestQueue::Advance() {
 }
 
 // A request never goes back to a page that it has seen present, so it ends even if it is larger
-// than the limit. It asks for at most a block's worth at a time, so that it crowds nobody out.
+// than the limit. It asks for no more at a time than is kept free, so that it evicts none of its
+// own.
 bool RequestQueue::Advance(Request& request) {
   PageRun& run = request.runs.back();
-  const PageRun window = {run.first, std::min(run.count, state_.pages.block_size())};
+  const PageRun window = {run.first, std::min(run.count, fetcher_.max_window())};
   for (PageRun rest = window; rest.count != 0;) {
     const uint64_t count = fetcher_.Bring(rest, Urgency::kDemand);
     if (count == 0) break;

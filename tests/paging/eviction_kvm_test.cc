@@ -33,6 +33,20 @@ TEST_P(Eviction, HoldsALimitThatChanges) {
   EXPECT_EQ(PresentPages(pager->host()), kPages);
 }
 
+TEST_P(Eviction, ReachesALoweredLimitUnderLoad) {
+  swap->on_write = [](uint64_t, uint64_t) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return absl::OkStatus();
+  };
+  Start({.limit = 8_MiB, .swap = swap});
+  Fill(0, kPages);
+  const std::jthread load([&](const std::stop_token& stop) {
+    for (uint64_t page = 0; !stop.stop_requested(); ++page) Fill(page % kPages, 1);
+  });
+  ASSERT_OK(pager->SetLimit(2_MiB));
+  EXPECT_TRUE(Eventually([&] { return pager->stats().resident_bytes <= 2_MiB; }));
+}
+
 TEST_P(Eviction, PrefersColdPages) {
   Start({.limit = 4_MiB, .swap = swap});
   Fill(0, 64);

@@ -48,6 +48,12 @@ TEST_P(Failure, AFileThatShrinksIsNamed) {
   EXPECT_THAT(Touch(memory, 1), FailsWith("ram' shrank"));
 }
 
+TEST_P(Failure, NoPinIsGrantedOverPagesThatCannotBeRead) {
+  source->on_read = [](uint64_t, uint64_t) { return absl::InternalError("bad sector"); };
+  Start({.source = source});
+  EXPECT_THAT(memory.PinRange({Page(1) + 5, 1}, Access::kRead), FailsWith("bad sector"));
+}
+
 TEST_P(Failure, AFailedWriteEndsEveryWait) {
   swap->on_write = [](uint64_t, uint64_t) { return absl::ResourceExhaustedError("disk full"); };
   Start({.limit = 1_MiB, .swap = swap});

@@ -17,7 +17,9 @@ void ExpectSmallOverhead(uint64_t size) {
       memory, {.size = size, .limit = 512_MiB, .swap = Must(CreateSwapFile(kDiskDirectory))}));
   Must(memory.Create(Page(0), pager->host()));
   for (uint64_t page = 0; page < size / kFrameSize; ++page) {
-    Poke(memory, Page(page), page < 64_MiB / kFrameSize ? 1 : 0);
+    // Zeros in the middle spare the disk. At the end they would hide, as the kernel can share them.
+    const uint64_t offset = page * kFrameSize;
+    Poke(memory, Page(page), offset < 64_MiB || offset > size - 768_MiB ? 1 : 0);
   }
   for (uint64_t page = 0; page < 64_MiB / kFrameSize; ++page)
     ASSERT_EQ(Peek(memory, Page(page)), 1);

@@ -37,7 +37,8 @@ class GuestMemory {
   // One access in a view of its own.
   absl::Status Read(GuestAddress address, std::span<std::byte> bytes) const;
   absl::Status Write(GuestAddress address, std::span<const std::byte> bytes);
-  // Holds `range` in place for I/O by the kernel. Fails past `max_pinned_bytes`.
+  // Holds `range` in place for I/O by the kernel. Fails past `max_pinned_bytes`. Under a pager it
+  // waits until the pages are present.
   absl::StatusOr<Pin> PinRange(GuestRange range, Access access);
 
   // Writers, which take the writers' lock and wait for every older view to end. A change that

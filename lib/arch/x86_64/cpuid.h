@@ -1,4 +1,5 @@
-// What CPUID tells a guest: all that KVM supports, in one socket of single-threaded cores.
+// What CPUID tells a guest: all that KVM supports but nested virtualization, in one socket of
+// single-threaded cores.
 #pragma once
 
 #include <cstdint>
