@@ -178,9 +178,10 @@ std::vector<Table> Tabulate(const Results& results) {
   }
   const double resident = std::max(results.Get("scattered/1-core/ours", "resident"),
                                    results.Get("scattered/2-cores/ours", "resident"));
-  Table memory = {"Residency",
-                  "Resident bytes for each byte touched. The baseline loads only what is touched.",
-                  {{"scattered-resident", resident, 1, "B/B", Better::kLower, 0.25}}};
+  const Table memory = {
+      "Residency",
+      "Resident bytes for each byte touched. The baseline loads only what is touched.",
+      {{"scattered-resident", resident, 1, "B/B", Better::kLower, 0.25}}};
   return {lower, each, memory};
 }
 

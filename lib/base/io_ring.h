@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-struct io_uring;
+struct io_uring;  // NOLINT(readability-identifier-naming)
 
 namespace kvmcore {
 

@@ -1,9 +1,6 @@
 #include "base/read_domain.h"
 
-#include <sys/sysinfo.h>
-
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <thread>
 
@@ -28,10 +25,6 @@ void AwaitZero(const std::atomic<uint32_t>& readers) {
 
 }  // namespace
 
-ReadDomain::ReadDomain()
-    : cpu_mask_(std::bit_ceil(static_cast<unsigned>(get_nprocs_conf())) - 1),
-      cpus_(cpu_mask_ + 1) {}
-
 void ReadDomain::Synchronize() {
   const unsigned phase = phase_.load(std::memory_order_relaxed);
   Drain(phase ^ 1);  // Readers that loaded the phase before the last flip and counted in late.
@@ -40,7 +33,7 @@ void ReadDomain::Synchronize() {
 }
 
 void ReadDomain::Drain(unsigned phase) const {
-  for (const Cpu& cpu : cpus_) AwaitZero(cpu.readers[phase]);
+  for (const Cpu& cpu : cpus_.all()) AwaitZero(cpu.readers[phase]);
 }
 
 }  // namespace kvmcore

@@ -12,27 +12,20 @@
 //     waits for the other to drain.
 #pragma once
 
-#include <sched.h>
-#include <sys/rseq.h>
-
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <vector>
 
-#include "base/bits.h"
+#include "base/per_cpu.h"
 #include "kvmcore/base/read_section.h"
 
 namespace kvmcore {
 
 class ReadDomain {
  public:
-  ReadDomain();
-
   // Wait-free, from any thread.
   ReadSection Enter() const {
-    Cpu& cpu = cpus_[CurrentCpu() & cpu_mask_];
-    return ReadSection(cpu.readers[phase_.load(std::memory_order_relaxed)]);
+    return ReadSection(cpus_.Local().readers[phase_.load(std::memory_order_relaxed)]);
   }
 
   // Returns once every section that began before the call has ended. One caller at a time, and
@@ -44,17 +37,9 @@ class ReadDomain {
     std::array<std::atomic<uint32_t>, 2> readers{};
   };
 
-  // What sched_getcpu() does, without the call. Any answer is safe, and a right one is fast.
-  static unsigned CurrentCpu() {
-    const auto* area = static_cast<const char*>(__builtin_thread_pointer()) + __rseq_offset;
-    const auto cpu = static_cast<int>(reinterpret_cast<const volatile rseq*>(area)->cpu_id);
-    return cpu >= 0 ? cpu : sched_getcpu();
-  }
-
   void Drain(unsigned phase) const;
 
-  const unsigned cpu_mask_;
-  mutable std::vector<Cpu> cpus_;
+  PerCpu<Cpu> cpus_;
   std::atomic<unsigned> phase_ = 0;
 };
 

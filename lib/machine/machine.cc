@@ -93,7 +93,7 @@ class KvmMachine final : public Machine {
     if (!options.swap) {
       ASSIGN_OR_RETURN(options.swap, CreateSwapFile(config.swap_directory));
     }
-    ASSIGN_OR_RETURN(pager_, Pager::Create(memory_, std::move(options)));
+    ASSIGN_OR_RETURN(pager_, Pager::Create(memory_, options));
     return pager_->host();
   }
 

@@ -90,7 +90,7 @@ uint32_t SlotSet::NextNumber() const {
 }
 
 const SlotNode* SlotSet::NearestValid(GuestAddress address) const {
-  const auto first_valid = [](auto link, auto end) -> const SlotNode* {
+  const auto first_valid = [](auto link, const auto& end) -> const SlotNode* {
     link = std::find_if(link, end, [](const auto& other) { return !other.slot->invalid; });
     return link == end ? nullptr : link->slot;
   };

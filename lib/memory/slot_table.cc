@@ -144,10 +144,10 @@ void SlotTable::MarkBeginningLogs(const Steps& steps, bool undone) {
 
 void SlotTable::PullDirtyLogs(absl::FunctionRef<void(DirtyLog&)> then) {
   const MutexLock lock(mutex_);
-  DirtyLog& log = dirty_log_;
-  const std::span listeners(listeners_);
-  active().ForEach(kAllGuestAddresses, [&](const SlotNode& slot) { log.Pull(slot, listeners); });
-  then(log);
+  active().ForEach(kAllGuestAddresses, [&](const SlotNode& slot) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    dirty_log_.Pull(slot, listeners_);  // Clang does not see that the lambda runs under the lock.
+  });
+  then(dirty_log_);
 }
 
 void SlotTable::Do(const Steps& steps) {

@@ -74,20 +74,20 @@ class ThreadedPager final : public Pager {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Pager>> CreatePager(GuestMemory& memory, PagerOptions options,
+absl::StatusOr<std::unique_ptr<Pager>> CreatePager(GuestMemory& memory, const PagerOptions& options,
                                                    HostFeatures features) {
   if (options.size > kMaxSize) {
     return InvalidArgument("a pager holds up to {}, not {} bytes", FormatSize(kMaxSize),
                            options.size);
   }
   if (options.limit) RETURN_IF_ERROR(CheckLimit(options, *options.limit));
-  ASSIGN_OR_RETURN(std::unique_ptr<PagerLoop> loop,
-                   PagerLoop::Start(memory, std::move(options), features));
+  ASSIGN_OR_RETURN(std::unique_ptr<PagerLoop> loop, PagerLoop::Start(memory, options, features));
   return std::make_unique<ThreadedPager>(std::move(loop));
 }
 
-absl::StatusOr<std::unique_ptr<Pager>> Pager::Create(GuestMemory& memory, PagerOptions options) {
-  return CreatePager(memory, std::move(options), {});
+absl::StatusOr<std::unique_ptr<Pager>> Pager::Create(GuestMemory& memory,
+                                                     const PagerOptions& options) {
+  return CreatePager(memory, options, {});
 }
 
 }  // namespace kvmcore

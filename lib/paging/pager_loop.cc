@@ -19,7 +19,7 @@ constexpr std::chrono::microseconds kLingerTime(50);
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
-                                                            PagerOptions options,
+                                                            const PagerOptions& options,
                                                             HostFeatures features) {
   ASSIGN_OR_RETURN(PagedRegion region, PagedRegion::Create(options.size, features.move));
   ASSIGN_OR_RETURN(HostMemory page_infos,
@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
                                          PageSize::kBase));
   ASSIGN_OR_RETURN(HostMemory huge_buffers,
                    MapEmpty(Fetcher::kHugeBuffers * HugePageSize(), PageSize::kTransparentHuge));
-  std::unique_ptr<PagerLoop> loop(new PagerLoop(memory, std::move(options), std::move(region),
+  std::unique_ptr<PagerLoop> loop(new PagerLoop(memory, options, std::move(region),
                                                 std::move(page_infos), std::move(huge_buffers),
                                                 features.io_uring));
   if (loop->mailbox_.fd() < 0)
@@ -37,12 +37,12 @@ absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
   return loop;
 }
 
-PagerLoop::PagerLoop(GuestMemory& memory, PagerOptions options, PagedRegion region,
+PagerLoop::PagerLoop(GuestMemory& memory, const PagerOptions& options, PagedRegion region,
                      HostMemory page_infos, HostMemory huge_buffers, bool allow_io_uring)
     : state_{.memory = memory,
-             .options = std::move(options),
+             .options = options,
              .region = std::move(region),
-             .pages = PageTable(state_.options.size / HostPageSize(), std::move(page_infos)),
+             .pages = PageTable(options.size / HostPageSize(), std::move(page_infos)),
              .io = SourceIo(mailbox_, allow_io_uring)},
       fetcher_(state_, evictor_, std::move(huge_buffers)) {}
 

@@ -23,12 +23,13 @@ struct HostFeatures {
   bool io_uring = true;
 };
 
-absl::StatusOr<std::unique_ptr<Pager>> CreatePager(GuestMemory& memory, PagerOptions options,
+absl::StatusOr<std::unique_ptr<Pager>> CreatePager(GuestMemory& memory, const PagerOptions& options,
                                                    HostFeatures features);
 
 class PagerLoop {
  public:
-  static absl::StatusOr<std::unique_ptr<PagerLoop>> Start(GuestMemory& memory, PagerOptions options,
+  static absl::StatusOr<std::unique_ptr<PagerLoop>> Start(GuestMemory& memory,
+                                                          const PagerOptions& options,
                                                           HostFeatures features);
   ~PagerLoop();
 
@@ -43,8 +44,8 @@ class PagerLoop {
   RequestQueue& requests() { return requests_; }
 
  private:
-  PagerLoop(GuestMemory& memory, PagerOptions options, PagedRegion region, HostMemory page_infos,
-            HostMemory huge_buffers, bool allow_io_uring);
+  PagerLoop(GuestMemory& memory, const PagerOptions& options, PagedRegion region,
+            HostMemory page_infos, HostMemory huge_buffers, bool allow_io_uring);
 
   void Run();
   bool TakeEvents();

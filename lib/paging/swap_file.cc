@@ -4,6 +4,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include <utility>
+
 #include "base/file.h"
 #include "base/status.h"
 #include "kvmcore/paging/page_source.h"
@@ -45,7 +47,7 @@ absl::StatusOr<std::shared_ptr<PageStore>> CreateSwapFile(const std::filesystem:
   std::string name = "the swap file in " + Quote(directory.native());
   struct statfs file_system{};
   if (statfs(directory.c_str(), &file_system) == 0 &&
-      (file_system.f_type == TMPFS_MAGIC || file_system.f_type == RAMFS_MAGIC)) {
+      (file_system.f_type == TMPFS_MAGIC || std::cmp_equal(file_system.f_type, RAMFS_MAGIC))) {
     return InvalidArgument("{} would itself be in memory; {}", name, kCure);
   }
   Fd fd(open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_DIRECT | O_CLOEXEC, 0600));

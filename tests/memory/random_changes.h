@@ -39,9 +39,8 @@ struct SlotModel {
     }
     const auto* move = std::get_if<MoveSlot>(&change);
     const auto* flags = std::get_if<ChangeSlotFlags>(&change);
-    const SlotId id = move    ? move->id
-                      : flags ? flags->id
-                              : std::get<DeleteSlot>(change).id;  // NOLINT
+    SlotId id = move ? move->id : SlotId();
+    if (!move) id = flags ? flags->id : std::get<DeleteSlot>(change).id;
     const auto found = std::ranges::find(slots, id, &Slot::id);
     if (found == slots.end()) return std::nullopt;
     return Slot{id, move ? move->address : found->address,

@@ -87,8 +87,7 @@ struct PagerFixture : testing::TestWithParam<bool> {
 
   void Start(PagerOptions options) {
     if (options.size == 0) options.size = kPages * kFrameSize;
-    pager =
-        Must(CreatePager(memory, std::move(options), {.move = GetParam(), .io_uring = GetParam()}));
+    pager = Must(CreatePager(memory, options, {.move = GetParam(), .io_uring = GetParam()}));
     slot = Must(memory.Create(Page(0), pager->host()));
   }
   HostRange HostPages(uint64_t first, uint64_t count) const {

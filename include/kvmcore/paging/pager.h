@@ -34,7 +34,8 @@ struct PagerOptions {
 class Pager {
  public:
   // `memory` must outlive the pager.
-  static absl::StatusOr<std::unique_ptr<Pager>> Create(GuestMemory& memory, PagerOptions options);
+  static absl::StatusOr<std::unique_ptr<Pager>> Create(GuestMemory& memory,
+                                                       const PagerOptions& options);
 
   // Stop the vCPUs first. Waits for calls to the sources to end. The contents are gone, so checked
   // accesses to the `GuestMemory` fail from now on.

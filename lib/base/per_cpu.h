@@ -1,0 +1,37 @@
+// One `T` for each CPU, so that threads on different CPUs write different cache lines. A thread may
+// migrate or be preempted at any moment, so `T` must still be thread-safe.
+#pragma once
+
+#include <sched.h>
+#include <sys/rseq.h>
+#include <sys/sysinfo.h>
+
+#include <bit>
+#include <span>
+#include <vector>
+
+#include "base/bits.h"
+
+namespace kvmcore {
+
+template <typename T>
+class PerCpu {
+  static_assert(alignof(T) >= kFalseSharingRange);
+
+ public:
+  T& Local() const { return copies_[CurrentCpu() & mask_]; }
+  std::span<T> all() const { return copies_; }
+
+ private:
+  // What sched_getcpu() does, without the call.
+  static unsigned CurrentCpu() {
+    const auto* area = static_cast<const char*>(__builtin_thread_pointer()) + __rseq_offset;
+    const auto cpu = static_cast<int>(reinterpret_cast<const volatile rseq*>(area)->cpu_id);
+    return cpu >= 0 ? cpu : sched_getcpu();
+  }
+
+  const unsigned mask_ = std::bit_ceil(static_cast<unsigned>(get_nprocs_conf())) - 1;
+  mutable std::vector<T> copies_ = std::vector<T>(mask_ + 1);
+};
+
+}  // namespace kvmcore
