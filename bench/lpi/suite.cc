@@ -45,24 +45,26 @@ void RegisterTraffic(const char* design, bool quick) {
 
 // With no vCPU to take them, every MSI merges, and what is left is translation.
 template <typename Design>
-void RegisterAlone(const std::string& name, uint32_t threads, uint32_t events) {
+void RegisterAlone(const std::string& name, uint32_t threads, uint32_t events, bool shared = true) {
   Register(name,
            [=](benchmark::State& state) {
-             Gic gic(threads);
-             Design design(gic, {threads, threads, events, 0});
+             const Shape shape = {threads, threads, events, 0};
+             std::array gics = {Gic(threads), Gic(threads)};
+             std::array designs = {Design(gics[0], shape), Design(gics[1], shape)};
              for ([[maybe_unused]] auto iteration : state) {
                state.counters["signalled"] =
                    1e-6 * TotalRate(threads, [&](size_t device) {
-                     for (uint32_t round = 0; round < 256; ++round) {
-                       for (uint32_t event = 0; event < events; ++event)
-                         design.Signal({kDoorbell, event, static_cast<uint32_t>(device)});
+                     Design& design = designs[shared ? 0 : device];
+                     for (uint32_t i = 0, event = 0; i < 4096;
+                          ++i, event = event + 1 == events ? 0 : event + 1) {
+                       design.Signal({kDoorbell, event, static_cast<uint32_t>(device)});
                      }
-                     return size_t{256} * events;
+                     return 4096;
                    });
              }
            })
       ->Iterations(1)
-      ->Repetitions(15);
+      ->Repetitions(31);
 }
 
 void GracePeriod(benchmark::State& state, bool with_reader) {
@@ -100,7 +102,11 @@ void RegisterBenchmarks(bool quick) {
   RegisterTraffic<Ours>("ours", quick);
   RegisterAlone<Ours>("alone/e16", 1, 16);
   RegisterAlone<Ours>("alone/e17", 1, 17);
+  RegisterAlone<Ours>("alone/e33", 1, 33);
   RegisterAlone<Ours>("alone/2-threads", 2, 16);
+  RegisterAlone<Ours>("alone/2-machines", 2, 16, /*shared=*/false);
+  RegisterAlone<Ours>("alone/e1", 1, 1);
+  RegisterAlone<Baseline<LockedListCache>>("alone/before/e1", 1, 1);
   RegisterAlone<Baseline<BoundedRcuCache>>("alone/posted/e16", 1, 16);
   RegisterAlone<Baseline<BoundedRcuCache>>("alone/posted/e17", 1, 17);
   Register("grace/idle", [](benchmark::State& state) { GracePeriod(state, false); });
@@ -135,13 +141,19 @@ std::vector<Table> Tabulate(const Results& results) {
         fmt::format("{:.3g} to {:.3g} M/s: {:.3g}", test.published_before / 1e6,
                     test.published_series / 1e6, test.published_series / test.published_before);
   }
+  Row remaps = rates("remapping/remaps", "remapping/ours", "remapping/before", {}, "remaps");
+  remaps.unit = "1/s";
+  signalled.rows.push_back(remaps);
   const Table alone = {
       "Translation alone",
-      "No vCPU takes the LPIs. 17 events against 16, two threads against one, and a grace period\n"
-      "with a busy reader on another core against one with none.",
+      "No vCPU takes the LPIs. Two threads are against one, and against two that share nothing;\n"
+      "alone/e1 against the locked list; a grace period with a busy reader against one with none.",
       {rates("e17-vs-e16", "alone/e17", "alone/e16", 0.9),
+       rates("e33-vs-e16", "alone/e33", "alone/e16"),
        rates("posted/e17-vs-e16", "alone/posted/e17", "alone/posted/e16"),
        rates("2-threads", "alone/2-threads", "alone/e16", 1.8),
+       rates("2-threads-vs-unshared", "alone/2-threads", "alone/2-machines"),
+       rates("alone/e1", "alone/e1", "alone/before/e1"),
        {"grace-period", results.Get("grace/reader") * 1e9, results.Get("grace/idle") * 1e9, "ns"}}};
   ChartRates(results);
   return {signalled, taken, posted, alone};

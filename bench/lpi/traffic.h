@@ -36,14 +36,16 @@ class Traffic {
     if (signalled_ != taken_ + merged_) throw std::runtime_error("an MSI was lost or doubled");
     state.SetIterationTime(seconds_);
     state.counters["signalled"] = static_cast<double>(signalled_) / seconds_ / 1e6;
-    state.counters["taken"] = static_cast<double>(taken_) / seconds_ / 1e6;
+    state.counters["taken"] = static_cast<double>(taken_) / stopwatch_.Seconds() / 1e6;
+    state.counters["remaps"] = static_cast<double>(remaps_) / seconds_;
   }
 
  private:
   static constexpr double kTimeLimit =
       0.5;  // Seconds. A slow design stops short of its iterations.
 
-  // The clock runs from the first device's start to the last one's end.
+  // The clock runs from the first device's start to the last one's end, and for LPIs taken, on
+  // until the vCPUs are done.
   void Device(uint32_t id) {
     ready_.arrive_and_wait();
     std::call_once(started_, [&] { stopwatch_ = {}; });
@@ -75,6 +77,7 @@ class Traffic {
   void Remap(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       design_.Invalidate();
+      ++remaps_;
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
   }
@@ -89,6 +92,7 @@ class Traffic {
   std::atomic<uint64_t> merged_ = 0;
   std::atomic<uint64_t> taken_ = 0;
   std::atomic<uint32_t> finished_ = 0;
+  uint64_t remaps_ = 0;
   double seconds_ = 0;
 };
 

@@ -1,6 +1,6 @@
 // A sparse array from 32-bit keys to nonzero words, which readers search without a lock.
 //
-// It is a radix tree of 16-way nodes that leaves out every node with a single child. So it has
+// It is a radix tree of 32-way nodes that leaves out every node with a single child. So it has
 // fewer than two nodes for each entry, however the keys are spread.
 //
 // Invariants:
@@ -55,7 +55,8 @@ class XArray {
   size_t bytes() const { return (nodes_ + retired_.size()) * sizeof(Node); }
 
  private:
-  static constexpr uint32_t kBits = 4;
+  static constexpr uint32_t kBits =
+      5;  // A leaf holds as many events as a PCI function without MSI-X has.
   static constexpr uint32_t kWays = 1 << kBits;
 
   // A value in a leaf, and elsewhere a node's address.

@@ -49,7 +49,10 @@ bool ActOnLpi(const Fields& command, const ItsParts& its) {
   const std::optional<Lpi> lpi = its.mappings.Translate(command.device, command.event);
   if (!lpi) return false;
   LpiSink& sink = its.space.sink;
-  if (command.opcode == kInt && its.space.lpis_enabled[lpi->target]) sink.Signal(*lpi);
+  if (command.opcode == kInt && its.space.lpis_enabled[lpi->target]) {
+    sink.EndBatch();  // Earlier commands may have mapped or cleared this LPI.
+    sink.Signal(*lpi);
+  }
   if (command.opcode == kClear) sink.Clear(*lpi);
   if (command.opcode == kInv) sink.Invalidate(*lpi);
   return true;

@@ -45,8 +45,8 @@ constexpr uint64_t Baser(size_t index, uint64_t written) {
 
 constexpr uint64_t QueueSize(uint64_t cbaser) { return (Field(cbaser, 7, 0) + 1) * 4_KiB; }
 
-// A full queue of ordinary commands fits. One of costly commands goes on at the guest's next poll
-// of GITS_CREADR, so that no access lasts long.
+// Enough for a full queue of mappings, 128 grace periods or three passes over every LPI. What is
+// left goes on at the guest's next poll of GITS_CREADR.
 constexpr uint64_t kWorkPerAccess = 1 << 17;
 
 bool IsWordAccess(uint64_t offset, size_t size) {

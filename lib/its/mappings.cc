@@ -49,7 +49,7 @@ void Mappings::UnmapDevice(uint32_t device) {
   work_ += gone.mapped().events.size();
   for (const auto& [id, event] : gone.mapped().events)
     cache_.Set(EventKey(device, id), std::nullopt);
-  cache_.Settle();
+  Settle();
   for (const auto& [id, event] : gone.mapped().events) Release(event);
 }
 
@@ -68,7 +68,7 @@ bool Mappings::MapCollection(uint32_t icid, std::optional<uint64_t> target) {
     Publish(key, event);
     if (!target) affected.push_back(event.intid);
   });
-  cache_.Settle();
+  Settle();
   for (const uint32_t intid : affected) space_.sink.Unmap(intid);
   return true;
 }
@@ -94,7 +94,7 @@ bool Mappings::MoveEvent(uint32_t device, uint32_t event, uint32_t icid) {
   mapping.icid = icid;
   if (*target == old->target) return true;
   Publish(EventKey(device, event), mapping);
-  cache_.Settle();  // An MSI that was on its way to the old target has landed, and so moves too.
+  Settle();  // An MSI that was on its way to the old target has landed, and so moves too.
   space_.sink.MovePending(*old, *target);
   return true;
 }
@@ -103,7 +103,7 @@ bool Mappings::DiscardEvent(uint32_t device, uint32_t event) {
   const std::optional<Lpi> old = Translate(device, event);
   if (!old) return false;
   cache_.Set(EventKey(device, event), std::nullopt);
-  cache_.Settle();
+  Settle();
   space_.sink.Clear(*old);
   Release(devices_[device].events.extract(event).mapped());
   return true;
@@ -111,14 +111,14 @@ bool Mappings::DiscardEvent(uint32_t device, uint32_t event) {
 
 void Mappings::UnmapAllDevices() {
   ForEachEvent([&](uint32_t key, Event /*event*/) { cache_.Set(key, std::nullopt); });
-  cache_.Settle();  // One grace period for them all.
+  Settle();  // One grace period for them all.
   while (!devices_.empty()) UnmapDevice(devices_.begin()->first);
 }
 
 void Mappings::UnmapAllCollections() {
   const std::map<uint32_t, uint32_t> old = std::exchange(collections_, {});
   ForEachEvent([&](uint32_t key, Event /*event*/) { cache_.Set(key, std::nullopt); });
-  cache_.Settle();
+  Settle();
   ForEachEvent([&](uint32_t /*key*/, Event event) {
     if (old.contains(event.icid)) space_.sink.Unmap(event.intid);
   });
@@ -128,7 +128,7 @@ void Mappings::Refresh(uint32_t target) {
   ForEachEvent([&](uint32_t key, Event event) {
     if (TargetOf(event.icid) == target) Publish(key, event);
   });
-  cache_.Settle();
+  Settle();
 }
 
 void Mappings::Publish(uint32_t key, Event event) {
@@ -136,6 +136,11 @@ void Mappings::Publish(uint32_t key, Event event) {
   if (target) space_.sink.Map({event.intid, *target});
   const bool deliverable = target && space_.lpis_enabled[*target];
   cache_.Set(key, deliverable ? std::optional(Lpi{event.intid, *target}) : std::nullopt);
+}
+
+void Mappings::Settle() {
+  constexpr uint64_t kGracePeriodWork = 1024;  // A preempted reader makes one last a time slice.
+  if (cache_.Settle()) work_ += kGracePeriodWork;
 }
 
 void Mappings::Release(Event event) {

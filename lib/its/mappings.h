@@ -41,7 +41,7 @@ class Mappings {
   const TranslationCache& cache() const { return cache_; }
   const std::map<uint32_t, Device>& devices() const { return devices_; }
   const std::map<uint32_t, uint32_t>& collections() const { return collections_; }
-  // Grows by one for each event that a change has to look at.
+  // Grows by one for each event that a change has to look at, and by more for a grace period.
   uint64_t work() const { return work_; }
 
   std::optional<uint32_t> TargetOf(uint32_t icid) const;
@@ -65,6 +65,7 @@ class Mappings {
   template <typename Visitor>
   void ForEachEvent(const Visitor& visit);
   void Publish(uint32_t key, Event event);
+  void Settle();
   void Release(Event event);
 
   LpiSpace& space_;

@@ -46,7 +46,7 @@ class SoftwareRedistributors final : public Redistributors {
   }
 
   void Map(Lpi lpi) override { Invalidate(lpi); }
-  void Clear(Lpi lpi) override { targets_[lpi.target].pending.Clear(WordOf(lpi), BitOf(lpi)); }
+  void Clear(Lpi lpi) override { TakeBits(lpi.target, WordOf(lpi), BitOf(lpi)); }
   void MovePending(Lpi lpi, uint32_t to) override {
     MoveBits(lpi.target, to, WordOf(lpi), BitOf(lpi));
   }
@@ -73,10 +73,7 @@ class SoftwareRedistributors final : public Redistributors {
 
   absl::Status DisableLpis(uint32_t target) override {
     const MutexLock lock(control_);
-    Tell(target, false);  // Nothing lands after this, so the table gets all that is pending.
-    const absl::Status status = WritePendingTable(target);
-    TurnOff(target);
-    return status;
+    return WritePendingTable(TurnOff(target));
   }
 
   std::optional<uint32_t> Acknowledge(uint32_t target, uint8_t priority_mask) override {
@@ -90,7 +87,7 @@ class SoftwareRedistributors final : public Redistributors {
     const MutexLock lock(control_);
     std::vector<RedistributorState> states;
     for (uint32_t target = 0; target < target_count(); ++target) {
-      RETURN_IF_ERROR(WritePendingTable(target));
+      RETURN_IF_ERROR(WritePendingTable(CopyPending(targets_[target], /*turn_off=*/false)));
       states.push_back(StateOf(target));
     }
     return states;
@@ -117,6 +114,12 @@ class SoftwareRedistributors final : public Redistributors {
     Mutex mutex;
     RedistributorState state ABSL_GUARDED_BY(mutex);
     PendingLpis pending;
+  };
+
+  // A pending table's place, and what belongs in it.
+  struct Pending {
+    GuestAddress table;
+    std::vector<uint64_t> words;
   };
 
   RedistributorState StateOf(uint32_t index) {
@@ -153,22 +156,32 @@ class SoftwareRedistributors final : public Redistributors {
     return absl::OkStatus();
   }
 
-  void TurnOff(uint32_t target) ABSL_EXCLUSIVE_LOCKS_REQUIRED(control_) {
-    Tell(target, false);
-    SetState(target, {});
-    for (size_t word = 0; word < PendingLpis::kWords; ++word)
-      targets_[target].pending.Clear(word, ~uint64_t{0});
+  // Under the target's lock, so that a command moves an LPI either before the copy or not at all.
+  static Pending CopyPending(Target& target, bool turn_off) {
+    const MutexLock lock(target.mutex);
+    const GuestRange table = PendingTable(target.state);
+    Pending copy = {table.start, std::vector<uint64_t>(table.size / 8)};
+    for (size_t word = 0; word < copy.words.size(); ++word) {
+      copy.words[word] =
+          turn_off ? target.pending.Clear(word, ~uint64_t{0}) : target.pending.Get(word);
+    }
+    if (turn_off) {
+      target.state = {};
+      target.lpi_count = 0;
+    }
+    return copy;
+  }
+
+  Pending TurnOff(uint32_t target) ABSL_EXCLUSIVE_LOCKS_REQUIRED(control_) {
+    Tell(target, false);  // No MSI lands after this.
+    return CopyPending(targets_[target], /*turn_off=*/true);
   }
   void TurnAllOff() ABSL_EXCLUSIVE_LOCKS_REQUIRED(control_) {
     for (uint32_t target = 0; target < target_count(); ++target) TurnOff(target);
   }
 
-  absl::Status WritePendingTable(uint32_t target) {
-    const GuestRange table = PendingTable(StateOf(target));
-    std::vector<uint64_t> words(table.size / 8);
-    for (size_t word = 0; word < words.size(); ++word)
-      words[word] = targets_[target].pending.Get(word);
-    return memory_.Write(table.start, std::as_bytes(std::span(words)));
+  absl::Status WritePendingTable(const Pending& pending) {
+    return memory_.Write(pending.table, std::as_bytes(std::span(pending.words)));
   }
 
   // What cannot be read counts as disabled.
@@ -184,9 +197,15 @@ class SoftwareRedistributors final : public Redistributors {
     target.pending.Configure(first, properties);
   }
 
+  uint64_t TakeBits(uint32_t from, size_t word, uint64_t bits) {
+    const MutexLock lock(targets_[from].mutex);
+    return targets_[from].pending.Clear(word, bits);
+  }
+
   // What a target with LPIs off cannot take is lost, as an MSI to it would be.
   void MoveBits(uint32_t from, uint32_t to, size_t word, uint64_t bits) {
-    bits = targets_[from].pending.Clear(word, bits);
+    bits = TakeBits(from, word, bits);
+    const MutexLock lock(targets_[to].mutex);
     if (word * 64 < targets_[to].lpi_count) targets_[to].pending.Set(word, bits);
   }
 

@@ -84,9 +84,21 @@ absl::Status RestoreDevice(const ItsParts& its, uint32_t device, uint64_t entry)
   });
 }
 
+// One would overwrite the other, and the result could not be restored.
+absl::Status CheckIttsAreApart(const std::map<uint32_t, Device>& devices) {
+  std::vector<GuestRange> itts;
+  itts.reserve(devices.size());
+  for (const auto& [id, device] : devices) itts.push_back(device.itt);
+  std::ranges::sort(itts, {}, &GuestRange::start);
+  const auto first = std::ranges::adjacent_find(itts, &GuestRange::Overlaps);
+  if (first == itts.end()) return absl::OkStatus();
+  return FailedPrecondition("cannot save the ITS: two devices have their ITTs in {}", *first);
+}
+
 }  // namespace
 
 absl::Status SaveTables(const ItsParts& its) {
+  RETURN_IF_ERROR(CheckIttsAreApart(its.mappings.devices()));
   GuestMemory& memory = its.space.memory;
   std::map<uint32_t, uint64_t> targets(its.mappings.collections().begin(),
                                        its.mappings.collections().end());

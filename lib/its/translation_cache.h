@@ -49,11 +49,12 @@ class TranslationCache {
 
   void SetEnabled(bool enabled) { stale_ |= enabled_.exchange(enabled) && !enabled; }
 
-  // Returns once no MSI is using a translation that is gone.
-  void Settle() {
-    if (!std::exchange(stale_, false)) return;
+  // Returns once no MSI is using a translation that is gone, and says whether that took a wait.
+  bool Settle() {
+    if (!std::exchange(stale_, false)) return false;
     domain_.Synchronize();
     entries_.Reclaim();
+    return true;
   }
 
   void AddStats(ItsStats& stats) const {

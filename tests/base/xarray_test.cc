@@ -22,7 +22,7 @@ TEST(XArray, AgreesWithAMapAndStaysSmall) {
     ASSERT_EQ(array.Exchange(key, value), std::exchange(model[key], value));
     if (value == 0) model.erase(key);
     array.Reclaim();
-    ASSERT_LE(array.bytes(), model.size() * 2 * 136);
+    ASSERT_LE(array.bytes(), model.size() * 2 * 264);
 
     const uint32_t probe = draw();
     ASSERT_EQ(array.Load(probe), model.contains(probe) ? model[probe] : 0);

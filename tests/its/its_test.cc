@@ -133,14 +133,27 @@ TEST_F(ItsTest, CostlyCommandsAreSpreadOverAccesses) {
   EXPECT_THAT(TakeAll(1), ElementsAre(65535));
 }
 
+TEST_F(ItsTest, GracePeriodsAreSpreadOverAccesses) {
+  Reprogram(kCbaser, kValid | driver.queue().value() | 3);
+  ASSERT_TRUE(
+      driver.Run({Mapd(1, driver.Itt(0), 1), Mapc(0, 0), Mapc(1, 1), Mapti(1, 0, 8192, 1)}));
+  std::vector<Command> moves(200);
+  for (size_t i = 0; i < moves.size(); ++i) moves[i] = OnEvent(kMovi, 1, 0, i % 2);
+  driver.Post(moves);
+  EXPECT_EQ(its.stats().invalidations, 128);
+  EXPECT_TRUE(driver.Run(Sync(0)));
+  EXPECT_EQ(its.stats().invalidations, 200);
+}
+
 TEST_F(ItsTest, IttsAreBoundedInAll) {
   for (uint32_t device = 0; device < 128; ++device)
     ASSERT_TRUE(driver.Run(Mapd(device, driver.Itt(0), 16)));
   EXPECT_FALSE(driver.Run(Mapd(128, driver.Itt(0), 1)));
   EXPECT_TRUE(driver.Run(Mapd(127, driver.Itt(0), 16)));
+  EXPECT_THAT(its.Save(), FailsWith("two devices have their ITTs in"));
 }
 
-// Every device and collection there can be, with the LPIs spread as thinly as they go, three times.
+// Every device and collection there can be, with each LPI in a leaf of its own, three times.
 TEST(Footprint, AHostileGuestCannotGrowAnItsPastItsBound) {
   const Gic gic(2);
   gic.driver.Write<uint32_t>(kCtlr, 0);
@@ -152,8 +165,8 @@ TEST(Footprint, AHostileGuestCannotGrowAnItsPastItsBound) {
     for (uint32_t id = 0; id <= 0xffff; ++id) {
       gic.driver.Post({Mapd(id, gic.driver.Itt(0), 7), Mapti(id, round * 40, kFirstLpi + id, id)});
     }
-    EXPECT_EQ(gic.Signal(kLpiCount - 1, round * 40) != Delivery::kDropped, true);
-    EXPECT_LT(mallinfo2().uordblks - before, 32_MiB);
+    EXPECT_NE(gic.Signal(kLpiCount - 1, round * 40), Delivery::kDropped);
+    EXPECT_LT(mallinfo2().uordblks - before, 48_MiB);
   }
 }
 

@@ -51,7 +51,8 @@ class Its {
   // Writes the mappings into the guest's tables, in KVM's layout revision 0. Save memory
   // afterwards.
   virtual absl::StatusOr<ItsState> Save() = 0;
-  // After memory and the sink are restored. Bad state or tables leave the ITS reset.
+  // After memory and the sink are restored, and the group's other ITSes are reset or restored. Bad
+  // state or tables leave this one reset.
   virtual absl::Status Restore(const ItsState& state) = 0;
   virtual void Reset() = 0;
 

@@ -28,8 +28,8 @@ class LpiSink {
   // How many redistributors there are. Constant.
   virtual uint32_t target_count() const = 0;
 
-  // From any number of threads at once, inside a read-side section that commands wait for. It must
-  // not wait for a command in turn.
+  // From any number of threads at once, inside a read-side section that commands wait for, so it
+  // must not wait for a command in turn. The INT command calls it too, just after `EndBatch`.
   virtual Delivery Signal(Lpi lpi) = 0;
 
   // The rest come one at a time, under the group's lock, and must not call the group.
