@@ -1,6 +1,7 @@
 // Making and passing on `absl::Status`.
 #pragma once
 
+#include <algorithm>
 #include <cerrno>
 #include <string>
 #include <string_view>
@@ -67,16 +68,19 @@ std::string Quote(std::string_view text);
 
 }  // namespace kvmcore
 
+// These avoid fmt::format_to, whose name Clang mangles differently from Debian's build of fmt.
 template <typename Scale>
 struct fmt::formatter<kvmcore::Position<Scale>> : formatter<string_view> {
   auto format(kvmcore::Position<Scale> position, format_context& context) const {
-    return fmt::format_to(context.out(), "{:#x}", position.value());
+    const std::string text = fmt::format("{:#x}", position.value());
+    return std::copy_n(text.data(), text.size(), context.out());
   }
 };
 
 template <typename Address>
 struct fmt::formatter<kvmcore::Range<Address>> : formatter<string_view> {
   auto format(kvmcore::Range<Address> range, format_context& context) const {
-    return fmt::format_to(context.out(), "[{}, {})", range.start, range.end());
+    const std::string text = fmt::format("[{}, {})", range.start, range.end());
+    return std::copy_n(text.data(), text.size(), context.out());
   }
 };
