@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 
 #include "kvmcore/machine/config.h"
+#include "kvmcore/mmu/split_model.h"
 
 namespace vmm {
 
@@ -13,6 +14,7 @@ inline constexpr int kWrongCall = 2;
 
 int Run(kvmcore::MachineConfig config);
 int Doctor(bool json);
+int SimSplit(const kvmcore::SplitScenario& scenario, bool json);
 
 // Prints `error` and returns kFailure.
 int Fail(const absl::Status& error);

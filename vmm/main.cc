@@ -93,6 +93,35 @@ void AddDoctor(CLI::App& app, int& status) {
   doctor.callback([json, &status] { status = Doctor(json->count() != 0); });
 }
 
+void AddSimSplit(CLI::App& sim, int& status) {
+  using namespace kvmcore::literals;  // NOLINT(google-build-using-namespace)
+  using enum kvmcore::Backing;
+  static const std::map<std::string, kvmcore::Backing> backings = {
+      {"pages", kPages}, {"4k", kPages}, {"thp", kLevel2Blocks}, {"1g", kLevel1Blocks}};
+  const auto scenario = std::make_shared<kvmcore::SplitScenario>();
+  CLI::App& split =
+      *sim.add_subcommand("split", "What dirty logging costs in arm64 stage-2 tables");
+  split.add_option("--memory", scenario->memory, "The slot's size (default 64G)")
+      ->type_name("SIZE")
+      ->transform(Size(4_KiB, 1_TiB));
+  split
+      .add_option_function<std::string>(
+          "--backing",
+          [scenario](const std::string& name) { scenario->backing = backings.at(name); },
+          "What maps it at first (default thp)")
+      ->transform(CLI::IsMember(backings, CLI::ignore_case));
+  split.add_option("--granule", scenario->granule, "4K, 16K or 64K (default 4K)")
+      ->type_name("SIZE")
+      ->transform(Size(4_KiB, 64_KiB));
+  split.add_option("--address-bits", scenario->address_bits, "40 or 48 (default 48)")
+      ->type_name("N")
+      ->transform(Count(40, 48));
+  split.add_flag("--clear", scenario->as_log_is_cleared,
+                 "Split in 64-page pieces, as the log is cleared");
+  const CLI::Option* json = split.add_flag("--json")->description("Print JSON");
+  split.callback([scenario, json, &status] { status = SimSplit(*scenario, json->count() != 0); });
+}
+
 int Main(int argc, char** argv) {
   int status = kSuccess;
   CLI::App app("Runs virtual machines on KVM.", "vmm");
@@ -100,6 +129,7 @@ int Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   AddRun(app, status);
   AddDoctor(app, status);
+  AddSimSplit(*app.add_subcommand("sim", "Run a page-table model")->require_subcommand(1), status);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A subcommand");
@@ -108,9 +138,11 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     std::string message = error.what();  // May repeat the caller's words.
     std::ranges::replace_if(message, [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
-    const auto used = app.get_subcommands();
-    fmt::print(stderr, "vmm: {} (see vmm {}--help)\n", message,
-               used.empty() ? "" : used[0]->get_name() + " ");
+    std::string command = "vmm";
+    for (auto used = app.get_subcommands(); !used.empty(); used = used[0]->get_subcommands()) {
+      command += " " + used[0]->get_name();
+    }
+    fmt::print(stderr, "vmm: {} (see {} --help)\n", message, command);
     return kWrongCall;
   }
   return status;
