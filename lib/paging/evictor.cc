@@ -109,6 +109,7 @@ Evictor::Visit Evictor::StageSome(PageRun run, uint64_t wanted) {
     return {young.count};
   }
 
+  wanted = std::min(wanted, state_.region.max_transfer());
   const PageRun old = pages.Prefix({run.first, std::min(run.count, wanted)}, [](PageInfo info) {
     return info.state == kResident && info.age == 0;
   });

@@ -79,6 +79,7 @@ uint64_t Fetcher::Bring(PageRun run, Urgency urgency) {
     case kAbsent:
       return BringAbsent(run, urgency);
     case kStaged:
+      run.count = std::min(run.count, state_.region.max_transfer());
       state_.stats.second_chances += run.count;
       Arrive(run, kResident, age, state_.region.Unstage(run));
       return run.count;

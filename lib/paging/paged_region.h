@@ -41,6 +41,8 @@ class PagedRegion {
   absl::Status AdoptHugePage(PageRun block, std::byte* from) const;
   absl::Status Unstage(PageRun run) const;
 
+  // The most to stage or unstage at once. Without `can_move()` they exist twice for a moment.
+  uint64_t max_transfer() const { return can_move_ ? ~uint64_t{0} : 32; }
   // Returns how many pages it took out: the next, if any, is held by the kernel.
   absl::StatusOr<uint64_t> Stage(PageRun run) const;
 

@@ -1,4 +1,6 @@
 // `vmm run --memory-limit` with Debian's kernel.
+#include <sys/prctl.h>
+
 #include <regex>
 
 #include "support/linux.h"
@@ -21,7 +23,11 @@ struct PagedLinux : testing::Test {
     guest.cmdline =
         fmt::format(R"(-- sh -c "/memcheck {}; grep HYP /proc/interrupts")", 3 * limit / 1_MiB);
     flags.insert(flags.end(), {"--memory-limit", fmt::format("{}B", limit)});
+    // Or `vmm`'s own stacks and heap may grow by 2 MiB at a time, which is not guest memory. Under
+    // so small a limit the pager uses no huge pages anyway.
+    MustSucceed(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "prctl");
     Process vmm(guest.Command(flags));
+    MustSucceed(prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0), "prctl");
     uint64_t peak = 0;  // Includes `vmm`'s own memory.
     std::jthread sampler([&, pid = vmm.pid()](const std::stop_token& stop) {
       for (; !stop.stop_requested(); Dawdle()) peak = std::max(peak, ProcessBytes(pid, "RssAnon"));
