@@ -1,3 +1,6 @@
+# A baseline stays in a file of its own, as the library is to the suite.
+set(CMAKE_UNITY_BUILD OFF)
+
 file(GLOB harness CONFIGURE_DEPENDS harness/*.cc)
 add_library(bench_harness STATIC ${harness} ../vmm/chart.cc)
 target_include_directories(bench_harness PUBLIC . ..)

@@ -7,10 +7,3 @@ elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
 else()
   message(FATAL_ERROR "kvmcore runs on x86-64 and arm64, not ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
-
-# Finds files below this directory, but none in a directory named after the other architecture.
-function(kvmcore_glob result pattern)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${pattern})
-  list(FILTER files EXCLUDE REGEX "/${kvmcore_other_arch}/")
-  set(${result} ${files} PARENT_SCOPE)
-endfunction()

@@ -3,8 +3,13 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kvmcore)
 
 install(TARGETS kvmcore EXPORT kvmcore)
 install(DIRECTORY include/kvmcore TYPE INCLUDE)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
 if(KVMCORE_BUILD_VMM)
   install(TARGETS vmm)
+  install(FILES vmm/vmm.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES vmm/completion.bash RENAME vmm
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endif()
 
 install(EXPORT kvmcore NAMESPACE kvmcore:: FILE kvmcoreTargets.cmake DESTINATION ${package_dir})

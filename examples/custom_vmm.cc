@@ -44,8 +44,8 @@ absl::Status RunGuest() {
   absl::Status status = memory.Create(kvmcore::GuestAddress(0), *ram).status();
   status.Update(memory.Write(kEntry, std::as_bytes(std::span(kGuest))));
 
-  const auto uart = kvmcore::Uart::Create(
-      {.on_output = [](std::string_view text) { std::cout << text; }, .on_room = {}});
+  const auto uart =
+      kvmcore::Uart::Create({.on_output = [](std::string_view text) { std::cout << text; }});
   kvmcore::Bus ports;
   status.Update(ports.Add(0x3f8, kvmcore::Uart::kWindowSize, *uart));
   if (!status.ok()) return status;

@@ -1,7 +1,18 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+kvmcore_glob(sources *.cc)
 add_executable(vmm ${sources})
-target_compile_definitions(vmm PRIVATE KVMCORE_VERSION="${PROJECT_VERSION}")
+kvmcore_unite_by_directory(vmm)
+# A sanitizer makes system calls of its own, which the filter would stop.
+target_compile_definitions(vmm PRIVATE KVMCORE_VERSION="${PROJECT_VERSION}" KVMCORE_SANITIZED=${kvmcore_sanitized})
 target_link_libraries(vmm PRIVATE kvmcore absl::strings fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
-# Nothing here is hot, and CLI11 takes long to optimize.
-target_compile_options(vmm PRIVATE $<$<CONFIG:Release>:-O1>)
-target_precompile_headers(vmm PRIVATE <absl/status/statusor.h> <fmt/core.h> <filesystem>)
+# Nothing here is hot, and every page of the program costs start-up time and memory.
+target_compile_options(vmm PRIVATE $<$<CONFIG:Release>:-Os> -ffunction-sections)
+target_link_options(vmm PRIVATE LINKER:--gc-sections,-z,now)
+
+# Loading Abseil's 24 shared libraries would take a quarter of the time to start a guest.
+find_library(ABSL_STATIC libabsl_status.a)
+if(ABSL_STATIC)
+  pkg_check_modules(abseil REQUIRED QUIET absl_statusor absl_strings)
+  list(FILTER abseil_STATIC_LIBRARIES INCLUDE REGEX ^absl_)
+  list(TRANSFORM abseil_STATIC_LIBRARIES REPLACE "(.+)" "-l:lib\\1.a")
+  target_link_libraries(vmm PRIVATE -Wl,--as-needed,--start-group ${abseil_STATIC_LIBRARIES} -Wl,--end-group)
+endif()

@@ -25,7 +25,7 @@ std::string Line(const std::string& points, const char* colour, int width, bool 
                      points, colour, width, dashed ? " stroke-dasharray='5 4'" : "");
 }
 
-std::string Point(double x, double y) { return fmt::format("{:.0f},{:.0f} ", x, y); }
+std::string Coordinates(double x, double y) { return fmt::format("{:.0f},{:.0f} ", x, y); }
 
 // The y axis, measured in grid lines.
 struct Axis {
@@ -67,7 +67,7 @@ std::string DrawSvg(const Chart& chart) {
       "font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n" +
       Text(kLeft, 25, "start", chart.title);
   for (int line = axis.low; line <= axis.high; ++line) {
-    svg += Line(Point(kLeft, y_of(line)) + Point(kRight, y_of(line)), "#dddddd", 1);
+    svg += Line(Coordinates(kLeft, y_of(line)) + Coordinates(kRight, y_of(line)), "#dddddd", 1);
     svg += Text(kLeft - 8, y_of(line) + 4, "end", axis.Label(line));
   }
   for (size_t i = 0; i < chart.labels.size(); ++i)
@@ -76,10 +76,11 @@ std::string DrawSvg(const Chart& chart) {
   for (const Series& series : chart.series) {
     std::string points;
     for (size_t i = 0; i < series.values.size(); ++i)
-      points += Point(x_of(i), y_of(axis.LineOf(series.values[i])));
+      points += Coordinates(x_of(i), y_of(axis.LineOf(series.values[i])));
     const char* colour = kColours.at(series.colour);
     svg += Line(points, colour, 2, series.dashed);
-    svg += Line(Point(kRight + 20, legend) + Point(kRight + 45, legend), colour, 2, series.dashed);
+    svg += Line(Coordinates(kRight + 20, legend) + Coordinates(kRight + 45, legend), colour, 2,
+                series.dashed);
     svg += Text(kRight + 52, legend + 4, "start", series.name);
     legend += 22;
   }

@@ -1,7 +1,5 @@
 #include "device_options.h"
 
-#include <netinet/ether.h>
-
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
@@ -40,14 +38,10 @@ absl::Status AddForward(const std::string& text, kvmcore::UserNetwork& network) 
   return Expected("forward=[udp:][ADDRESS:]HOST_PORT:GUEST_PORT, with ports from 1 to 65535", text);
 }
 
-absl::Status SetMac(std::string text, kvmcore::NetworkConfig& config) {
-  std::ranges::replace(text, '-', ':');
-  ether_addr address{};
-  if (text.size() != 17 || ether_aton_r(text.c_str(), &address) == nullptr) {
-    return Expected("a MAC address such as 02:00:00:00:00:01", text);
-  }
-  config.mac = std::to_array(address.ether_addr_octet);
-  return absl::OkStatus();
+absl::Status SetMac(const std::string& text, kvmcore::NetworkConfig& config) {
+  const absl::StatusOr<kvmcore::MacAddress> mac = kvmcore::ParseMacAddress(text);
+  if (mac.ok()) config.mac = *mac;
+  return mac.status();
 }
 
 absl::Status Apply(const std::string& option, kvmcore::NetworkConfig& config) {

@@ -9,7 +9,7 @@
 namespace vmm {
 namespace {
 
-void PrintJson(const kvmcore::HostReport& host) {
+void PrintHostJson(const kvmcore::HostReport& host) {
   const auto describe = [](const absl::Status& status) {
     nlohmann::ordered_json check = {{"usable", status.ok()}};
     if (!status.ok()) check["problem"] = std::string(status.message());
@@ -25,7 +25,7 @@ void PrintJson(const kvmcore::HostReport& host) {
   fmt::print("{}\n", report.dump(2));
 }
 
-void PrintText(const kvmcore::HostReport& host) {
+void PrintHostText(const kvmcore::HostReport& host) {
   const auto row = [](const char* name, const auto& value) {
     fmt::print("{:<13}{}\n", name, value);
   };
@@ -48,7 +48,7 @@ void PrintText(const kvmcore::HostReport& host) {
 
 int Doctor(bool json) {
   const kvmcore::HostReport host = kvmcore::ProbeHost();
-  (json ? PrintJson : PrintText)(host);
+  (json ? PrintHostJson : PrintHostText)(host);
   return host.kvm.ok() ? kSuccess : kFailure;
 }
 

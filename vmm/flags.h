@@ -7,8 +7,10 @@
 #include <CLI/CLI.hpp>
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include "kvmcore/base/units.h"
+#include "kvmcore/control/control.h"
 
 namespace vmm {
 
@@ -19,6 +21,9 @@ void AddRun(CLI::App& app, int& status);
 void AddRestore(CLI::App& app, int& status);
 void AddSnapshot(CLI::App& app, int& status);
 void AddSim(CLI::App& app, int& status);
+
+struct SnapshotName;
+void AddSnapshotName(CLI::App& app, SnapshotName& name);
 
 // Turns a size as people write it into a count of bytes.
 inline CLI::Validator Size(uint64_t least, uint64_t most) {
@@ -46,6 +51,20 @@ inline CLI::Validator Count(uint32_t least, uint32_t most) {
     return "";
   };
   return {to_plain, ""};
+}
+
+inline void AddNoSeccomp(CLI::App& app, kvmcore::ControlOptions& options) {
+  options.seccomp = !KVMCORE_SANITIZED;
+  app.add_flag_callback(
+      "--no-seccomp", [&options] { options.seccomp = false; },
+      "Run without the system call filter");
+}
+
+// Of a request that is made from flags.
+inline std::string Body(const nlohmann::json& value) try {
+  return value.dump();
+} catch (const nlohmann::json::type_error&) {
+  throw CLI::ValidationError("names that go through the API must be UTF-8");
 }
 
 // An empty name is most often an unset shell variable.

@@ -34,6 +34,7 @@ int Run(kvmcore::ControlOptions options, const Launch& launch) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
   }
+  if (options.seccomp) ReportForbiddenCalls();
   EndSignals signals;
   Console console;
   options.machine.console = console.Peer();

@@ -1,4 +1,4 @@
-// The flags of the subcommands that run a guest or read its snapshots.
+// The flags of the subcommands that run a guest.
 #include "device_options.h"
 #include "flags.h"
 #include "snapshot_commands.h"
@@ -27,6 +27,7 @@ void AddHostSide(CLI::App& run, kvmcore::ControlOptions& options) {
   run.add_option("--api-sock", options.socket, "Serve the API, as vmm ctl needs")
       ->type_name("SOCKET")
       ->check(FileName());
+  AddNoSeccomp(run, options);
   CLI::Option* limit =
       run.add_option_function<uint64_t>(
              "--memory-limit", [&config](uint64_t bytes) { config.memory_limit = bytes; },
@@ -48,14 +49,6 @@ void AddHostSide(CLI::App& run, kvmcore::ControlOptions& options) {
          "--vsock", [&config](const std::string& path) { config.vsock = {path}; },
          "Reach the guest's vsock ports through this Unix socket")
       ->type_name("SOCKET")
-      ->check(FileName());
-}
-
-void AddSnapshotName(CLI::App& app, SnapshotName& name) {
-  app.add_option("DIR", name.path, "The snapshot")->check(FileName())->required();
-  app.add_option("--memory-file", name.memory_file,
-                 "Its memory, if DIR is a state file from Firecracker's route")
-      ->type_name("FILE")
       ->check(FileName());
 }
 
@@ -128,35 +121,6 @@ void AddRestore(CLI::App& app, int& status) {
   const CLI::Option* eager =
       restore.add_flag("--eager")->description("Load all memory first")->excludes("--memory-limit");
   restore.callback([=, &status] { status = Restore(*name, *options, eager->count() != 0); });
-}
-
-void AddSnapshot(CLI::App& app, int& status) {
-  const auto name = std::make_shared<SnapshotName>();
-  const auto to = std::make_shared<SnapshotName>();
-  CLI::App& snapshot =
-      *app.add_subcommand("snapshot", "Look at snapshots, and flatten them")->require_subcommand(1);
-  const auto add = [&](const char* verb, const char* help, int (*act)(const SnapshotName&, bool)) {
-    CLI::App& command = *snapshot.add_subcommand(verb, help);
-    AddSnapshotName(command, *name);
-    const CLI::Option* json = command.add_flag("--json")->description("Print JSON");
-    command.callback([=, &status] { status = act(*name, json->count() != 0); });
-  };
-  add("info", "Say what a snapshot holds and needs", ShowSnapshot);
-  add("verify", "Read and check all of it, and its parents", VerifySnapshot);
-
-  CLI::App& merge =
-      *snapshot.add_subcommand("merge", "Write a diff and its parents as one snapshot");
-  AddSnapshotName(merge, *name);
-  merge.add_option("TO", to->path, "The directory for it, which may be DIR")
-      ->check(FileName())
-      ->required();
-  const CLI::Option* raw =
-      merge.add_flag("--raw")->description("As a sparse image, and not packed");
-  merge.callback([=, &status] {
-    status = MergeSnapshot(
-        *name, *to,
-        raw->count() != 0 ? kvmcore::MemoryFormat::kRaw : kvmcore::MemoryFormat::kPacked);
-  });
 }
 
 }  // namespace vmm

@@ -5,10 +5,31 @@
 #include <sys/signalfd.h>
 
 #include <array>
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+#include <tuple>
 
 #include "kvmcore/base/fd.h"
 
 namespace vmm {
+
+void ReportForbiddenCalls() {
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int /*signal*/, siginfo_t* call, void* /*context*/) {
+    std::array<char, 16> digits{};
+    const char* end = std::to_chars(digits.begin(), digits.end(), call->si_syscall).ptr;
+    for (const std::string_view part : std::initializer_list<std::string_view>{
+             "vmm: the seccomp filter stopped system call ",
+             {digits.data(), end},
+             "; if the guest is trusted, --no-seccomp runs without it\n"}) {
+      std::ignore = write(STDERR_FILENO, part.data(), part.size());
+    }
+    std::abort();
+  };
+  sigaction(SIGSYS, &action, nullptr);
+}
 
 EndSignals::EndSignals() {
   sigemptyset(&signals_);

@@ -1,4 +1,4 @@
-// Turns the signals that ask a program to end into a call.
+// The signals that end the program.
 #pragma once
 
 #include <atomic>
@@ -8,7 +8,11 @@
 
 namespace vmm {
 
-// Blocks SIGTERM, SIGINT and SIGHUP, so make it before any thread that would not block them.
+// From now on, a call that the seccomp filter stops is named on standard error, and aborts.
+void ReportForbiddenCalls();
+
+// Turns SIGTERM, SIGINT and SIGHUP into a call. It blocks them, so make it before any thread that
+// would not.
 class EndSignals {
  public:
   EndSignals();

@@ -6,7 +6,7 @@
 namespace vmm {
 namespace {
 
-void PrintJson(const kvmcore::SplitReport& report) {
+void PrintSplitJson(const kvmcore::SplitReport& report) {
   const auto describe = [](const kvmcore::SplitCost& cost) {
     return nlohmann::ordered_json{{"entries_visited", cost.entries_visited},
                                   {"modelled_seconds", cost.seconds}};
@@ -18,7 +18,7 @@ void PrintJson(const kvmcore::SplitReport& report) {
   fmt::print("{}\n", json.dump(2));
 }
 
-void PrintText(const kvmcore::SplitReport& report) {
+void PrintSplitText(const kvmcore::SplitReport& report) {
   fmt::print("Modelled: tables only, on this CPU, with no TLB maintenance or locks.\n\n");
   fmt::print("table memory     {} before, {} after\n",
              kvmcore::FormatSize(report.table_bytes_before),
@@ -37,7 +37,7 @@ int SimSplit(const kvmcore::SplitScenario& scenario, bool json) {
   const absl::StatusOr<kvmcore::SplitReport> report = kvmcore::ModelSplit(scenario);
   if (absl::IsInvalidArgument(report.status())) return Refuse(report.status());
   if (!report.ok()) return Fail(report.status());
-  (json ? PrintJson : PrintText)(*report);
+  (json ? PrintSplitJson : PrintSplitText)(*report);
   return kSuccess;
 }
 

@@ -70,6 +70,8 @@ ordered_json Describe(const Snapshot& snapshot) {
     const auto* tap = std::get_if<kvmcore::TapNetwork>(&network.backend);
     all["networks"].push_back(tap ? "tap=" + tap->name : "user");
     if (tap) continue;
+    if (!std::get<kvmcore::UserNetwork>(network.backend).host_loopback)
+      all["networks"].back() = "user,no-host-loopback";
     for (const kvmcore::PortForward& forward :
          std::get<kvmcore::UserNetwork>(network.backend).forwards) {
       all["sockets"].push_back(fmt::format("{}:{}:{}", forward.udp ? "udp" : "tcp",

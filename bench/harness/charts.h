@@ -1,10 +1,7 @@
-// Where suites leave their charts.
+// Charts, which go in charts/ in the build directory. Standard error says where.
 #pragma once
 
-#include <filesystem>
-
-#include <fmt/os.h>
-
+#include "harness/suite.h"
 #include "vmm/chart.h"
 
 namespace kvmcore::bench {
@@ -12,12 +9,8 @@ namespace kvmcore::bench {
 using vmm::Chart;
 using vmm::Series;
 
-// Writes charts/<name>.svg in the build directory, and says so on standard error.
-inline void WriteChart(const std::string& name, const Chart& chart) {
-  const std::filesystem::path path = KVMCORE_BINARY_DIR "/charts/" + name + ".svg";
-  std::filesystem::create_directories(path.parent_path());
-  fmt::output_file(path.string()).print("{}", DrawSvg(chart));
-  fmt::print(stderr, "Chart: {}\n", path.string());
-}
+void WriteChart(const std::string& name, const Chart& chart);
+// A bar for each row, on a logarithmic scale.
+void WriteRatioChart(const std::string& suite, const std::vector<Table>& tables);
 
 }  // namespace kvmcore::bench

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "harness/charts.h"
 #include "harness/suite.h"
 
 namespace kvmcore::bench {
@@ -105,7 +106,9 @@ int Main(std::vector<std::string> arguments) {
   Collector collector(results);
   benchmark::RunSpecifiedBenchmarks(&collector);
   if (!benchmark::GetBenchmarkFilter().empty()) return 0;  // Too little for the tables.
-  (json ? PrintJson : PrintText)(Tabulate(results));
+  const std::vector<Table> tables = Tabulate(results);
+  WriteRatioChart(arguments[0].substr(arguments[0].rfind('_') + 1), tables);
+  (json ? PrintJson : PrintText)(tables);
   return 0;
 }
 

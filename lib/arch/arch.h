@@ -111,6 +111,9 @@ absl::Status EnterKernel(Board& board, const LoadedKernel& kernel);
 // Tells the guest that the host held this vCPU, so that its watchdogs forgive the lost time.
 void NotePause(Vcpu& vcpu);
 
+// The requests that a board makes once it is set up, beyond those that every architecture does.
+std::vector<uint64_t> IoctlsWhileRunning();
+
 // The registers, on several lines, for an error message.
 std::string DescribeState(const Vcpu& vcpu);
 

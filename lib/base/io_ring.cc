@@ -7,10 +7,28 @@
 
 namespace kvmcore {
 
+namespace {
+
+// A ring's operations bypass seccomp, so it is held for good to the four that we use.
+bool RestrictAndEnable(const io_uring& ring) {
+  std::vector<io_uring_restriction> allowed;
+  for (const uint8_t operation :
+       {IORING_OP_READ, IORING_OP_WRITE, IORING_OP_READV, IORING_OP_WRITEV}) {
+    allowed.emplace_back().opcode = IORING_RESTRICTION_SQE_OP;
+    allowed.back().sqe_op = operation;
+  }
+  return io_uring_register(ring.ring_fd, IORING_REGISTER_RESTRICTIONS, allowed.data(),
+                           allowed.size()) == 0 &&
+         io_uring_register(ring.ring_fd, IORING_REGISTER_ENABLE_RINGS, nullptr, 0) == 0;
+}
+
+}  // namespace
+
 std::unique_ptr<IoRing> IoRing::Create(unsigned depth) {
-  auto ring = std::make_unique<io_uring>();
-  if (io_uring_queue_init(depth, ring.get(), 0) != 0) return nullptr;
-  return std::unique_ptr<IoRing>(new IoRing(std::move(ring), depth));
+  auto opened = std::make_unique<io_uring>();
+  if (io_uring_queue_init(depth, opened.get(), IORING_SETUP_R_DISABLED) != 0) return nullptr;
+  std::unique_ptr<IoRing> ring(new IoRing(std::move(opened), depth));
+  return RestrictAndEnable(*ring->ring_) ? std::move(ring) : nullptr;
 }
 
 IoRing::IoRing(std::unique_ptr<io_uring> ring, unsigned depth)

@@ -5,6 +5,7 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -29,8 +30,12 @@ class Mailbox {
     if (was_empty) event_.Signal();
   }
 
-  // From any other thread: posts `task`, and waits until it has run.
-  void Call(const std::function<void()>& task) {
+  // From any thread: runs `task` on `owner`, the one that drains the mailbox, and waits for it.
+  void Call(const std::jthread& owner, const std::function<void()>& task) {
+    if (std::this_thread::get_id() == owner.get_id()) {
+      task();
+      return;
+    }
     const auto call = std::make_shared<std::packaged_task<void()>>(task);
     const std::future<void> ended = call->get_future();
     Post([call] { (*call)(); });

@@ -59,19 +59,6 @@ void XArray::Retire(Slot& link, uint64_t replacement) {
   --nodes_;
 }
 
-void XArray::Visit(const Node* node, uint32_t first, uint32_t last, Visitor visit) {
-  for (uint64_t way = 0; node && way < kWays; ++way) {
-    const uint64_t low = node->first_key() + (way << node->shift);
-    const uint64_t high = low + ((1U << node->shift) - 1);
-    const uint64_t slot = low <= last && first <= high ? node->slots[way].load() : 0;
-    if (node->shift != 0) {
-      Visit(AsNode(slot), first, last, visit);
-    } else if (slot != 0) {
-      visit(low, slot);
-    }
-  }
-}
-
 void XArray::Free(const Node* node) {
   if (node && node->shift != 0) {
     for (const Slot& slot : node->slots) Free(AsNode(slot));

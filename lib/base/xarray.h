@@ -19,8 +19,6 @@
 #include <memory>
 #include <vector>
 
-#include <absl/functional/function_ref.h>
-
 namespace kvmcore {
 
 class XArray {
@@ -37,11 +35,6 @@ class XArray {
     const Node* node = AsNode(root_);
     while (node && node->shift != 0) node = AsNode(node->SlotOf(key));
     return node && node->Covers(key) ? node->SlotOf(key).load() : 0;
-  }
-  // Visits keys from `first` to `last` in order. The writer may change entries as it visits them.
-  using Visitor = absl::FunctionRef<void(uint32_t key, uint64_t value)>;
-  void ForEach(uint32_t first, uint32_t last, Visitor visit) const {
-    Visit(AsNode(root_), first, last, visit);
   }
 
   // For one writer at a time.
@@ -78,7 +71,6 @@ class XArray {
   static Node* AsNode(uint64_t word) {
     return reinterpret_cast<Node*>(word);  // NOLINT(performance-no-int-to-ptr)
   }
-  static void Visit(const Node* node, uint32_t first, uint32_t last, Visitor visit);
   static void Free(const Node* node);
 
   uint64_t Put(uint32_t key, uint64_t value);

@@ -1,9 +1,32 @@
 #include "control/instance.h"
 
+#include <algorithm>
+
+#include "control/seccomp.h"
+
 namespace kvmcore::control {
 
+namespace {
+
+Privileges PrivilegesFor(Machine& machine, bool has_socket) {
+  const MachineConfig config = machine.config();
+  const auto is_user = [](const NetworkConfig& network) {
+    return std::holds_alternative<UserNetwork>(network.backend);
+  };
+  return {.api = has_socket,
+          .vsock = config.vsock.has_value(),
+          .user_network = std::ranges::any_of(config.networks, is_user),
+          .working_set = config.kernel.empty() && machine.pager() != nullptr};
+}
+
+}  // namespace
+
 Instance::Instance(const ControlOptions& options)
-    : id_(options.id), on_stop_(options.on_stop), settings_{options.machine} {
+    : id_(options.id),
+      on_stop_(options.on_stop),
+      seccomp_(options.seccomp),
+      has_socket_(!options.socket.empty()),
+      settings_{options.machine} {
   settings_.machine.on_device_failure =
       [this, next = options.machine.on_device_failure](const absl::Status& why) {
         log_.Write(Level::kError, std::string(why.message()));
@@ -39,9 +62,11 @@ absl::Status Instance::Start(std::unique_ptr<Machine> machine) {
   const MutexLock lock(mutex_);
   if (machine_) return FailedPrecondition("a machine has been started already");
   if (stopped_) machine->Stop();
-  RETURN_IF_ERROR(machine->Start());
+  if (seccomp_) RETURN_IF_ERROR(Confine(PrivilegesFor(*machine, has_socket_)));
+  // No other can be made now, so this one is kept even if it fails. Its run then ends with that.
   machine_ = std::move(machine);
   changed_.NotifyAll();
+  RETURN_IF_ERROR(machine_->Start());
   log_.Write(Level::kInfo, "the machine has started");
   return absl::OkStatus();
 }

@@ -39,6 +39,8 @@ class Instance {
  private:
   const std::string id_;
   const std::function<void()> on_stop_;
+  const bool seccomp_;
+  const bool has_socket_;
   Log log_{id_};
   mutable Mutex mutex_;
   Condition changed_;

@@ -46,6 +46,7 @@ absl::Status Log::Configure(Fields& fields) {
   const MutexLock lock(mutex_);
   if (path) {
     ASSIGN_OR_RETURN(file_, OpenOutput(*path));
+    tzset();  // While its file can still be opened.
   }
   if (level)
     level_ =

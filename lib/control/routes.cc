@@ -83,7 +83,7 @@ Answer PatchBalloonStats(Instance& instance, Fields& fields) {
 
 Answer PatchHotplug(Instance& instance, Fields& fields) {
   ASSIGN_OR_RETURN(const uint64_t size, OnlyNumber(fields, "requested_size_mib", kMaxMebibytes));
-  return NoContent(instance.machine()->Resize(size * 1_MiB));
+  return NoContent(instance.machine()->SetHotplug(size * 1_MiB));
 }
 
 Answer PatchMemoryLimit(Instance& instance, Fields& fields) {

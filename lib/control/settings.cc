@@ -1,7 +1,6 @@
 #include "control/settings.h"
 
 #include <net/if.h>
-#include <netinet/ether.h>
 
 #include <absl/strings/ascii.h>
 
@@ -131,11 +130,9 @@ void SetNetwork(Fields& fields, Settings& settings) {
   NetworkConfig network = {.backend = TapNetwork{fields.Path("host_dev_name").value_or("")},
                            .id = Id(fields, "iface_id")};
   if (const std::optional<std::string> text = fields.Text("guest_mac")) {
-    ether_addr address{};
-    if (text->size() != 17 || ether_aton_r(text->c_str(), &address) == nullptr) {
-      fields.Fail("guest_mac", "expected an address such as 02:00:00:00:00:01");
-    }
-    network.mac = std::to_array(address.ether_addr_octet);
+    const absl::StatusOr<MacAddress> mac = ParseMacAddress(*text);
+    if (!mac.ok()) fields.Fail("guest_mac", std::string(mac.status().message()));
+    network.mac = mac.value_or(MacAddress());
   }
   if (std::get<TapNetwork>(network.backend).name.size() >= IFNAMSIZ)
     fields.Fail("host_dev_name", "a name has at most 15 bytes");

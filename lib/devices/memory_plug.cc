@@ -16,9 +16,9 @@ namespace kvmcore {
 absl::StatusOr<HotplugConfig> ResolveHotplug(HotplugConfig config, uint32_t max_slots) {
   constexpr uint64_t kLeast = 2_MiB;
   max_slots -= 8;  // More than a machine has of others.
-  if (config.size < kLeast || config.size > 4_TiB) {
-    return InvalidArgument("hot-pluggable memory is from 2 MiB to 4 TiB, not {} bytes",
-                           config.size);
+  if (config.size < kLeast || config.size > kMaxMemory) {
+    return InvalidArgument("hot-pluggable memory is from {} to {}, not {} bytes",
+                           FormatSize(kLeast), FormatSize(kMaxMemory), config.size);
   }
   if (config.block_size != 0 &&
       (config.block_size < kLeast || !std::has_single_bit(config.block_size))) {

@@ -57,11 +57,11 @@ absl::StatusOr<std::unique_ptr<ItsGroup>> ItsGroup::Create(GuestMemory& memory, 
     return InvalidArgument("a machine has 1 to {} ITSes, not {}", kMaxItses, frames.size());
   }
   for (size_t i = 0; i < frames.size(); ++i) {
-    const GuestRange frame = {frames[i], Its::kFrameSize};
+    const GuestRange frame = {frames[i], Its::kWindowSize};
     if (!IsAligned(frame.start.value(), 64_KiB))
       return InvalidArgument("ITS frame {} is not aligned to 64 KiB", frame);
     for (const GuestAddress other : frames.first(i)) {
-      if (frame.Overlaps({other, Its::kFrameSize}))
+      if (frame.Overlaps({other, Its::kWindowSize}))
         return InvalidArgument("ITS frame {} overlaps the one at {}", frame, other);
     }
   }

@@ -10,6 +10,24 @@
 namespace kvmcore {
 namespace {
 
+std::string UsualCmdline(const MachineConfig& config) {
+  std::string cmdline = "console=ttyS0 panic=-1";
+  if (!config.disks.empty())
+    cmdline += config.disks[0].read_only ? " root=/dev/vda ro" : " root=/dev/vda rw";
+  if (config.hotplug) cmdline += " memhp_default_state=online_movable";
+  return cmdline;
+}
+
+Transport UsualTransport(const std::string& cmdline) {
+  for (const auto word : absl::StrSplit(cmdline, absl::ByAnyChar(" \t\r\n"))) {
+    if (word == "--") break;
+    if (word == "pci=off") return Transport::kMmio;
+  }
+  return Transport::kPci;
+}
+
+}  // namespace
+
 absl::Status CheckLimits(const MachineConfig& config) {
   if (config.vcpus < 1 || config.vcpus > kMaxVcpus) {
     return InvalidArgument("a machine has 1 to {} vCPUs, not {}", kMaxVcpus, config.vcpus);
@@ -34,24 +52,6 @@ absl::Status CheckLimits(const MachineConfig& config) {
   }
   return absl::OkStatus();
 }
-
-std::string UsualCmdline(const MachineConfig& config) {
-  std::string cmdline = "console=ttyS0 panic=-1";
-  if (!config.disks.empty())
-    cmdline += config.disks[0].read_only ? " root=/dev/vda ro" : " root=/dev/vda rw";
-  if (config.hotplug) cmdline += " memhp_default_state=online_movable";
-  return cmdline;
-}
-
-Transport UsualTransport(const std::string& cmdline) {
-  for (const auto word : absl::StrSplit(cmdline, absl::ByAnyChar(" \t\r\n"))) {
-    if (word == "--") break;
-    if (word == "pci=off") return Transport::kMmio;
-  }
-  return Transport::kPci;
-}
-
-}  // namespace
 
 absl::StatusOr<MachineConfig> Resolve(MachineConfig config, const absl::StatusOr<Kvm>& kvm) {
   RETURN_IF_ERROR(CheckLimits(config));

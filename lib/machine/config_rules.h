@@ -6,6 +6,9 @@
 
 namespace kvmcore {
 
+// Whether its sizes and counts are in range, and go together.
+absl::Status CheckLimits(const MachineConfig& config);
+
 // Checks `config` and fills in its command line, transport and sizes. Without a usable `kvm` it
 // assumes the usual limits, so that bad input gets the same answer on every host.
 absl::StatusOr<MachineConfig> Resolve(MachineConfig config, const absl::StatusOr<Kvm>& kvm);

@@ -127,26 +127,25 @@ absl::Status DeviceSet::SetBalloonStatsInterval(std::chrono::seconds interval) {
   });
 }
 
-absl::StatusOr<BalloonStatus> DeviceSet::balloon() {
-  BalloonStatus status;
-  RETURN_IF_ERROR(On(balloon_.get(), "a balloon", [&] {
-    status = balloon_->status();
+template <typename Device>
+auto DeviceSet::StatusOf(const Device* device, std::string_view what)
+    -> absl::StatusOr<decltype(device->status())> {
+  decltype(device->status()) status;
+  RETURN_IF_ERROR(On(device, what, [&] {
+    status = device->status();
     return absl::OkStatus();
   }));
   return status;
 }
 
-absl::Status DeviceSet::Resize(uint64_t bytes) {
+absl::StatusOr<BalloonStatus> DeviceSet::balloon() { return StatusOf(balloon_.get(), "a balloon"); }
+
+absl::Status DeviceSet::SetHotplug(uint64_t bytes) {
   return On(plug_.get(), "hot-pluggable memory", [&] { return plug_->Request(bytes); });
 }
 
 absl::StatusOr<HotplugStatus> DeviceSet::hotplug() {
-  HotplugStatus status;
-  RETURN_IF_ERROR(On(plug_.get(), "hot-pluggable memory", [&] {
-    status = plug_->status();
-    return absl::OkStatus();
-  }));
-  return status;
+  return StatusOf(plug_.get(), "hot-pluggable memory");
 }
 
 absl::Status DeviceSet::ReplaceDisk(const std::string& id, const std::filesystem::path& path) {

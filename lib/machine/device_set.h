@@ -39,7 +39,7 @@ class DeviceSet {
   absl::Status SetBalloon(uint64_t bytes);
   absl::Status SetBalloonStatsInterval(std::chrono::seconds interval);
   absl::StatusOr<BalloonStatus> balloon();
-  absl::Status Resize(uint64_t bytes);
+  absl::Status SetHotplug(uint64_t bytes);
   absl::StatusOr<HotplugStatus> hotplug();
   absl::Status ReplaceDisk(const std::string& id, const std::filesystem::path& path);
   // Brings `config` up to date with those.
@@ -63,6 +63,10 @@ class DeviceSet {
   // Runs `task` on the thread of `device`, which is null if the machine lacks `what`.
   absl::Status On(const VirtioDevice* device, std::string_view what,
                   absl::FunctionRef<absl::Status()> task);
+
+  template <typename Device>
+  auto StatusOf(const Device* device, std::string_view what)
+      -> absl::StatusOr<decltype(device->status())>;
 
   const bool on_pci_;
   mutable Mutex mutex_;

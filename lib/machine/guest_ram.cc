@@ -24,16 +24,16 @@ RamLayout::RamLayout(const MachineConfig& config) {
 }
 
 std::vector<Extent> RamLayout::ExtentsOf(std::span<const GuestRange> ranges) const {
-  std::vector<Part> parts = boot;
-  parts.push_back(hotplug);
   std::vector<Extent> extents;
+  const auto add = [&](GuestRange range, const Part& part) {
+    if (!range.Overlaps(part.guest)) return;
+    const GuestAddress start = std::max(range.start, part.guest.start);
+    extents.push_back({part.offset + (start - part.guest.start),
+                       std::min(range.end(), part.guest.end()) - start});
+  };
   for (const GuestRange& range : ranges) {
-    for (const auto& [guest, offset] : parts) {
-      if (!range.Overlaps(guest)) continue;
-      const GuestAddress start = std::max(range.start, guest.start);
-      extents.push_back(
-          {offset + (start - guest.start), std::min(range.end(), guest.end()) - start});
-    }
+    for (const Part& part : boot) add(range, part);
+    add(range, hotplug);
   }
   return extents;
 }

@@ -63,9 +63,10 @@ class KvmMachine final : public Machine {
   absl::Status Save(const SnapshotFiles& files, const SaveOptions& options) override {
     const MutexLock lock(save_mutex_);
     return life_.WhileAtRest([&] {
-      HoldDevices(true);
+      SetSaving(true);
       absl::Status status = SaveAtRest(files, options);
-      HoldDevices(false);
+      SetSaving(false);
+      ReleaseDevices();
       return status;
     });
   }
@@ -73,14 +74,14 @@ class KvmMachine final : public Machine {
   absl::Status Start() override {
     const MutexLock lock(save_mutex_);
     RETURN_IF_ERROR(life_.Start());
-    HoldDevices(std::nullopt);
+    ReleaseDevices();
     return absl::OkStatus();
   }
   absl::StatusOr<StopReason> Wait() override { return life_.Wait(); }
   void Pause() override { life_.Pause(); }
   void Resume() override {
     life_.Resume();
-    HoldDevices(std::nullopt);
+    ReleaseDevices();
   }
   void Stop() override { life_.Finish(StopReason::kStopped); }
   MachineState state() const override { return life_.state(); }
@@ -91,15 +92,14 @@ class KvmMachine final : public Machine {
     return board_.chipset->SendCtrlAltDel();
   }
   absl::Status SetBalloon(uint64_t bytes) override {
-    if (bytes <= config_.memory) return devices_->SetBalloon(bytes);
-    return OutOfRange("a balloon of {} is more than the guest's {}", FormatSize(bytes),
-                      FormatSize(config_.memory));
+    RETURN_IF_ERROR(CheckLimits({.memory = config_.memory, .balloon = BalloonConfig{bytes}}));
+    return devices_->SetBalloon(bytes);
   }
   absl::Status SetBalloonStatsInterval(std::chrono::seconds interval) override {
     return devices_->SetBalloonStatsInterval(interval);
   }
   absl::StatusOr<BalloonStatus> balloon() override { return devices_->balloon(); }
-  absl::Status Resize(uint64_t bytes) override { return devices_->Resize(bytes); }
+  absl::Status SetHotplug(uint64_t bytes) override { return devices_->SetHotplug(bytes); }
   absl::StatusOr<HotplugStatus> hotplug() override { return devices_->hotplug(); }
   absl::Status ReplaceDisk(const std::string& id, const std::filesystem::path& path) override {
     return devices_->ReplaceDisk(id, path);
@@ -107,9 +107,7 @@ class KvmMachine final : public Machine {
   absl::Status SetMemoryLimit(uint64_t bytes) override {
     if (!config_.memory_limit)
       return FailedPrecondition("the machine was made without a memory limit");
-    if (bytes < kMinMemoryLimit)
-      return InvalidArgument("a machine's memory limit is at least {}",
-                             FormatSize(kMinMemoryLimit));
+    RETURN_IF_ERROR(CheckLimits({.memory_limit = bytes}));
     RETURN_IF_ERROR(ram_->pager()->SetLimit(bytes));
     memory_limit_ = bytes;
     return absl::OkStatus();
@@ -121,7 +119,7 @@ class KvmMachine final : public Machine {
     devices_->Describe(config);
     return config;
   }
-  MachineStats stats() override {
+  MachineStats stats() const override {
     MachineStats stats;
     {
       const MemoryView view = memory_.View();
@@ -151,11 +149,15 @@ class KvmMachine final : public Machine {
     return memory_.Create(arch::GenerationIdPlace().base, page, {.kvm_only = true}).status();
   }
 
+  void SetSaving(bool saving) {
+    const MutexLock lock(mutex_);
+    saving_ = saving;
+  }
+
   // Suspended devices go on only once the guest runs and no snapshot is being taken. So a paused
   // machine gives the same snapshot twice.
-  void HoldDevices(std::optional<bool> saving) {
+  void ReleaseDevices() {
     const MutexLock lock(mutex_);
-    saving_ = saving.value_or(saving_);
     if (saving_ || life_.state() != MachineState::kRunning) return;
     ram_->backing().OnGuestStart();
     devices_->Resume();
@@ -225,7 +227,8 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Restore(const Snapshot& snapsh
   }
   absl::StatusOr<Kvm> kvm = Kvm::Open();
   RETURN_IF_ERROR(kvm.status());
-  ASSIGN_OR_RETURN(const MachineConfig resolved, Resolve(config, kvm));
+  ASSIGN_OR_RETURN(MachineConfig resolved, Resolve(config, kvm));
+  resolved.kernel = resolved.initrd = "";
   RETURN_IF_ERROR(CheckSameShape(state.config, resolved));
   ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(resolved));
   auto machine = std::make_unique<KvmMachine>(resolved, std::move(devices));

@@ -28,6 +28,10 @@ namespace {
   });
 }
 
+[[gnu::noinline]] absl::Status WhyNot(const SlotSet& slots, GuestRange range, Access access) {
+  return ForEachPiece(slots, range, access, [](const Piece&) {});
+}
+
 // Devices mostly move single words, for which a call to memcpy would cost more than the copy.
 inline void Copy(std::byte* to, const std::byte* from, size_t size) {
   if (size == sizeof(uint64_t)) {
@@ -63,10 +67,11 @@ absl::Status Atomically(const SlotSet& slots, const FailureLatch& latch, GuestAd
   if (!IsAligned(address.value(), sizeof(T))) {
     return InvalidArgument("{}-byte atomic access at {} is misaligned", sizeof(T), address);
   }
-  RETURN_IF_ERROR(ForEachPiece(slots, {address, sizeof(T)}, access, [&](const Piece& piece) {
-    operation(std::atomic_ref(*reinterpret_cast<T*>(piece.bytes.data())));
-    if (access == Access::kWrite) piece.slot->MarkDirty(piece.bytes);
-  }));
+  const Piece piece = slots.Translate(address);
+  if (piece.bytes.empty() || (access == Access::kWrite && piece.slot->flags.read_only))
+    return WhyNot(slots, {address, sizeof(T)}, access);
+  operation(std::atomic_ref(*reinterpret_cast<T*>(piece.bytes.data())));
+  if (access == Access::kWrite) piece.slot->MarkDirty(piece.bytes.first(sizeof(T)));
   return latch.Check();
 }
 

@@ -31,6 +31,7 @@ void SlotSet::Replace(SlotNode* before, SlotNode* after) {
   ReplaceByGuest(before, after);
   ReplaceByHost(before, after);
   ReplaceByNumber(before, after);
+  logged_ += (after && after->dirty ? 1 : 0) - (before && before->dirty ? 1 : 0);
   if (before && !before->invalid) {
     --size_;
     total_bytes_ -= before->host.size();
@@ -77,6 +78,7 @@ void SlotSet::ReplaceByNumber(const SlotNode* before, SlotNode* after) {
 }
 
 void SlotSet::MarkDirty(HostRange range) const {
+  if (logged_ == 0) return;
   ForEach(range, [&](const SlotNode& slot) {
     const HostRange host = slot.host.range();
     const HostAddress start = std::max(host.start, range.start);

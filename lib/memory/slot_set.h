@@ -121,6 +121,7 @@ class SlotSet {
   uint64_t generation_ = 0;
   size_t size_ = 0;
   uint64_t total_bytes_ = 0;
+  int logged_ = 0;  // Slots that have a dirty bitmap.
   FlatIndex flat_;  // The same as `by_guest_`, in a form that is faster to search.
   boost::intrusive::set<SlotNode::GuestLink, boost::intrusive::key_of_value<End>> by_guest_;
   IntervalTree<SlotNode::HostLink> by_host_;

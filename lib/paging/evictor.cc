@@ -52,27 +52,30 @@ bool Evictor::Advance() {
   const bool starved = room() == 0 && leaving < staging_target_;
   const uint64_t staying = pages.held() - (starved ? 0 : leaving);
   const uint64_t mapped = staying - pages.total(kStaged);
-  const uint64_t batch = std::min<uint64_t>(reserve_, 64);
-
-  const uint64_t must_stage = Surplus(mapped + reserve_, limit_);
-  const uint64_t may_stage =
-      std::min(Surplus(mapped + reserve_ + staging_target_, limit_), credit_);
-  uint64_t staged = 0;
-  if (must_stage != 0 || may_stage >= batch) {
-    const uint64_t wanted = std::clamp(std::max(must_stage, may_stage), batch, kMaxPagesPerTurn);
-    staged = Sweep(front_hand_, kResident, wanted, kLapsToAgeOut,
-                   [this](PageRun run, uint64_t left) { return StageSome(run, left); });
-    credit_ = staged == 0 ? 0 : Surplus(credit_, staged);
-  }
-
-  uint64_t written = 0;
-  if (const uint64_t excess = Surplus(staying + reserve_, limit_); excess != 0) {
-    written = Sweep(back_hand_, kStaged, std::clamp(excess, batch, kMaxPagesPerTurn), 1,
-                    [this](PageRun run, uint64_t left) { return WriteSome(run, left); });
-  }
-  const bool was_stuck = std::exchange(
-      stuck_, must_stage != 0 && staged + written + writes_ + pages.total(kLoading) == 0);
+  const uint64_t staged = MoveFrontHand(mapped);
+  const uint64_t written = MoveBackHand(staying);
+  const bool was_stuck =
+      std::exchange(stuck_, mapped + reserve_ > limit_ &&
+                                staged + written + writes_ + pages.total(kLoading) == 0);
   return staged + written != 0 || (stuck_ && !was_stuck) || room() > room_before;
+}
+
+uint64_t Evictor::MoveFrontHand(uint64_t mapped) {
+  const uint64_t must = Surplus(mapped + reserve_, limit_);
+  const uint64_t may = std::min(Surplus(mapped + reserve_ + staging_target_, limit_), credit_);
+  if (must == 0 && may < batch()) return 0;
+  const uint64_t staged =
+      Sweep(front_hand_, kResident, std::clamp(std::max(must, may), batch(), kMaxPagesPerTurn),
+            kLapsToAgeOut, [this](PageRun run, uint64_t left) { return StageSome(run, left); });
+  credit_ = staged == 0 ? 0 : Surplus(credit_, staged);
+  return staged;
+}
+
+uint64_t Evictor::MoveBackHand(uint64_t staying) {
+  const uint64_t excess = Surplus(staying + reserve_, limit_);
+  if (excess == 0) return 0;
+  return Sweep(back_hand_, kStaged, std::clamp(excess, batch(), kMaxPagesPerTurn), 1,
+               [this](PageRun run, uint64_t left) { return WriteSome(run, left); });
 }
 
 template <typename Visitor>

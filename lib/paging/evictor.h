@@ -43,6 +43,11 @@ class Evictor {
   uint64_t Sweep(uint64_t& hand, PageState state, uint64_t wanted, uint64_t laps,
                  const Visitor& visit);
 
+  // Each hand does what the limit asks of it, and returns how many pages that was. `staying` are
+  // those that are held and not on their way out, and `mapped` those of them that are not staged.
+  uint64_t MoveFrontHand(uint64_t mapped);
+  uint64_t MoveBackHand(uint64_t staying);
+  uint64_t batch() const { return std::min<uint64_t>(reserve_, 64); }
   Visit StageSome(PageRun run, uint64_t wanted);
   Visit WriteSome(PageRun run, uint64_t wanted);
   void FinishWrite(PageRun run);

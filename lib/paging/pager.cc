@@ -11,8 +11,6 @@
 namespace kvmcore {
 namespace {
 
-constexpr uint64_t kMaxSize = 4_TiB;
-
 absl::Status CheckLimit(const PagerOptions& options, uint64_t limit) {
   if (!options.swap) return FailedPrecondition("a memory limit needs swap to evict pages to");
   if (limit >= kMinPagerLimit) return absl::OkStatus();
@@ -78,7 +76,7 @@ class ThreadedPager final : public PagerAccess {
     loop_->Call([this] { loop_->requests().FinishAll(PageOutcome::kWoken); });
   }
 
-  PagerStats stats() override {
+  PagerStats stats() const override {
     PagerStats stats;
     loop_->Call([&] {
       stats = loop_->state().stats;
@@ -88,15 +86,11 @@ class ThreadedPager final : public PagerAccess {
   }
 
   bool Offer(std::span<const Extent> extents, std::span<const std::byte> pages) override {
-    const uint64_t size = host().size();
     bool taken = true;
     loop_->Call([&] {
       for (const Extent& extent : extents) {
-        taken = IsAligned(extent.offset | extent.size, HostPageSize()) &&
-                extent.size <= std::min(pages.size(), size) &&
-                extent.offset <= size - extent.size &&
-                loop_->fetcher().Offer(
-                    {extent.offset / HostPageSize(), extent.size / HostPageSize()}, pages.data());
+        taken = loop_->fetcher().Offer(
+            {extent.offset / HostPageSize(), extent.size / HostPageSize()}, pages.data());
         if (!taken) return;
         pages = pages.subspan(extent.size);
       }
@@ -127,8 +121,8 @@ class ThreadedPager final : public PagerAccess {
 absl::StatusOr<std::unique_ptr<PagerAccess>> CreatePager(GuestMemory& memory,
                                                          const PagerOptions& options,
                                                          HostFeatures features) {
-  if (options.size > kMaxSize) {
-    return InvalidArgument("a pager holds up to {}, not {} bytes", FormatSize(kMaxSize),
+  if (options.size > kMaxMemory) {
+    return InvalidArgument("a pager holds up to {}, not {} bytes", FormatSize(kMaxMemory),
                            options.size);
   }
   if (options.limit) RETURN_IF_ERROR(CheckLimit(options, *options.limit));

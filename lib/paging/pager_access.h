@@ -9,7 +9,8 @@ namespace kvmcore {
 class PagerAccess : public Pager {
  public:
   // Takes copies of the source's pages, for those that have yet to be loaded. `pages` holds the
-  // extents one after another. False once there is no room, or if they are not the pager's.
+  // extents one after another, and they are whole pages of the pager's. False once there is no
+  // room.
   virtual bool Offer(std::span<const Extent> extents, std::span<const std::byte> pages) = 0;
 
   // As a `WindowReader`, while nobody writes the memory, and loading nothing. The frames that are

@@ -47,14 +47,6 @@ PagerLoop::~PagerLoop() {
   if (thread_.joinable()) Post([this] { closing_ = true; });
 }
 
-void PagerLoop::Call(const std::function<void()>& task) {
-  if (std::this_thread::get_id() == thread_.get_id()) {
-    task();
-  } else {
-    mailbox_.Call(task);
-  }
-}
-
 void PagerLoop::Run() {
   while (true) {
     const bool progress = Work();

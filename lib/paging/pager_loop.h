@@ -27,7 +27,7 @@ class PagerLoop {
 
   // From any thread: run `task` on the pager's, later, or before returning.
   void Post(std::function<void()> task) { mailbox_.Post(std::move(task)); }
-  void Call(const std::function<void()>& task);
+  void Call(const std::function<void()>& task) { mailbox_.Call(thread_, task); }
 
   // Other threads may use only what is constant in `state()`, `pages.Get` and `Submit`.
   PagerState& state() { return state_; }

@@ -11,9 +11,7 @@
 namespace kvmcore {
 namespace {
 
-// Newer than Debian 12's headers. The argument has the layout of UFFDIO_COPY's.
 constexpr uint64_t kFeatureMove = 1 << 16;
-constexpr uint64_t kUffdioMove = _IOWR(UFFDIO, 0x05, uffdio_copy);
 
 // Returns the bytes done; if that is not all, `errno` says why.
 uint64_t Fill(int fd, uint64_t request, HostRange to, const std::byte* from) {

@@ -1,6 +1,9 @@
 // A userfaultfd that also hears of the kernel's faults, as KVM needs. Thread-safe.
 #pragma once
 
+#include <linux/ioctl.h>
+#include <linux/userfaultfd.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -11,6 +14,9 @@
 #include "kvmcore/base/fd.h"
 
 namespace kvmcore {
+
+// Newer than Debian 12's headers. The argument has the layout of UFFDIO_COPY's.
+inline constexpr uint64_t kUffdioMove = _IOWR(UFFDIO, 0x05, uffdio_copy);
 
 class Userfaultfd {
  public:

@@ -47,7 +47,7 @@ absl::StatusOr<MemoryFile> MemoryFile::OpenExactly(std::string_view role,
 
 absl::Status MemoryFile::ReadIndex() {
   absl::Status damaged = DataLoss("{} has a damaged index", file_.name());
-  if (footer_.memory_size > 4_TiB || !IsAligned(footer_.memory_size, kFrameSize) ||
+  if (footer_.memory_size > kMaxMemory || !IsAligned(footer_.memory_size, kFrameSize) ||
       footer_.is_raw > 1 || footer_.chunk_count > DivideUp(footer_.memory_size, kChunkSize) ||
       footer_.parent_path_size > PATH_MAX) {
     return damaged;

@@ -57,6 +57,17 @@ bool ReadBatch(const InputFile& file, uint64_t& offset, std::vector<Extent>& ext
          ChecksumOf(extents, pages) == header.checksum;
 }
 
+bool Fit(std::span<const Extent> extents, uint64_t bytes, uint64_t memory_size) {
+  for (const Extent& extent : extents) {
+    if (!IsAligned(extent.offset | extent.size, HostPageSize()) ||
+        extent.size > std::min(bytes, memory_size) || extent.offset > memory_size - extent.size) {
+      return false;
+    }
+    bytes -= extent.size;
+  }
+  return true;
+}
+
 void Replay(const std::stop_token& stop, const InputFile& file, const std::filesystem::path& path,
             PagerAccess& pager) {
   std::vector<Extent> extents;
@@ -67,7 +78,8 @@ void Replay(const std::stop_token& stop, const InputFile& file, const std::files
     for (int step = 0; step < 2 && advised < offset + kReadAhead; ++step, advised += 1_MiB) {
       posix_fadvise(file.fd(), static_cast<off_t>(advised), 1_MiB, POSIX_FADV_WILLNEED);
     }
-    if (!ReadBatch(file, offset, extents, pages)) {
+    if (!ReadBatch(file, offset, extents, pages) ||
+        !Fit(extents, pages.size(), pager.host().size())) {
       unlink(path.c_str());  // The next restore records it afresh.
       return;
     }

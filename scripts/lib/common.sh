@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 
 host_arch=$(uname -m | sed s/aarch64/arm64/)
 libraries=(libabsl-dev libboost-dev libfmt-dev libcli11-dev liburing-dev libslirp-dev libglib2.0-dev
-  libfdt-dev libflatbuffers-dev libxxhash-dev libzstd-dev zlib1g-dev nlohmann-json3-dev
+libfdt-dev libflatbuffers-dev libseccomp-dev libxxhash-dev libzstd-dev zlib1g-dev nlohmann-json3-dev
   libgtest-dev libgmock-dev libbenchmark-dev)
 # shellcheck disable=SC2034
 test_tools=(acpica-tools cpio device-tree-compiler e2fsprogs iproute2 xz-utils zstd)
@@ -67,7 +67,7 @@ preset_for() {
 
 # configure PRESET. For arm64, source packages.sh first.
 configure() {
-  need g++ cmake ninja-build pkg-config flatbuffers-compiler "${libraries[@]}"
+  need g++ cmake ninja-build pkg-config dpkg-dev file flatbuffers-compiler "${libraries[@]}"
   case $1 in
     release) ;;
     arm64)

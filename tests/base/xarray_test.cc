@@ -26,14 +26,8 @@ TEST(XArray, AgreesWithAMapAndStaysSmall) {
 
     const uint32_t probe = draw();
     ASSERT_EQ(array.Load(probe), model.contains(probe) ? model[probe] : 0);
-    if (round % 50 != 0) continue;
-    using Entries = std::vector<std::pair<uint32_t, uint64_t>>;
-    const uint32_t last = std::max(key, probe);
-    Entries seen;
-    array.ForEach(probe, last, [&](uint32_t k, uint64_t v) { seen.emplace_back(k, v); });
-    ASSERT_EQ(seen, Entries(model.lower_bound(probe), model.upper_bound(last)));
   }
-  array.ForEach(0, ~0U, [&](uint32_t key, uint64_t /*value*/) { array.Exchange(key, 0); });
+  for (const auto& [key, value] : model) ASSERT_EQ(array.Exchange(key, 0), value);
   array.Reclaim();
   EXPECT_EQ(array.bytes(), 0);
 }

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "boot/unpack.h"
+#include "support/cap.h"
 #include "support/files.h"
 #include "support/kernels.h"
 #include "support/memory.h"
@@ -65,8 +66,11 @@ TEST_F(LoaderTest, TheInitrdLiesBetweenTheKernelAndItsCeiling) {
 }
 
 TEST_F(LoaderTest, TheKernelSaysHowLongACommandLineMayBe) {
+  const Cap cap;
   EXPECT_OK(Load(FakeBzImage(), std::string(255, 'x')));
   EXPECT_THAT(Load(FakeBzImage(), std::string(256, 'x')), FailsWith("at most 255"));
+  EXPECT_THAT(Load(Patched(FakeBzImage(), 0x238, UINT32_MAX), std::string(64_KiB, 'x')),
+              FailsWith("at most 65535"));
   EXPECT_THAT(Load(elf, std::string(2048, 'x')), FailsWith("at most 2047"));
   EXPECT_THAT(Load(elf, std::string("a\0b", 3)), FailsWith("NUL"));
 }

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "support/cap.h"
 #include "support/files.h"
 #include "support/sockets.h"
 #include "support/testing.h"
@@ -47,6 +48,7 @@ TEST_F(Http, TakesRequestsAsClientsSendThem) {
 }
 
 TEST_F(Http, RefusesWhatIsTooLargeOrNotHttp) {
+  const Cap cap;
   EXPECT_THAT(Exchange("PUT / HTTP/1.1\r\nContent-Length: 9999999999\r\n\r\n"),
               EndsWith("limit of 100 bytes"));
   for (const std::string& bytes :
@@ -57,6 +59,7 @@ TEST_F(Http, RefusesWhatIsTooLargeOrNotHttp) {
 }
 
 TEST_F(Http, NoClientHoldsUpAnother) {
+  const Cap cap;
   auto slow = std::async([&] { return HttpCall(socket, {"PUT", "/slow", "late"}); });
   Dawdle();
   std::vector<Fd> stalled(HttpServer::kMaxClients + 10);

@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include "support/cap.h"
 #include "support/files.h"
 #include "support/testing.h"
 
@@ -62,6 +63,7 @@ TEST(ConfigFile, ReadsTheSameHoweverItWasSaved) {
 }
 
 TEST(ConfigFile, AMistakeIsNamedWithItsPlace) {
+  const Cap cap;
   for (const auto& [from, to, message] : std::vector<std::array<std::string, 3>>{
            {"is_read_only", "is_readonly",
             "unknown key 'drives[1].is_readonly'; expected cache_type"},

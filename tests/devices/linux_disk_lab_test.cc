@@ -27,8 +27,8 @@ TEST(LinuxDisk, BootsOverPciAndKeepsSyncedDataThroughSigkill) {
   const RootDisk disk(
       "cat /proc/interrupts /sys/class/misc/hw_random/rng_current; cat /dev/vdb | head -c 5; "
       "head -c 64 /dev/hwrng | wc -c; dd if=/init of=/dev/vdb; "
-      "echo warnings: $(dmesg -r | grep '^<[0-4]' | grep -v hrtimer).\n" +
-      WriteData(4) + "; sleep 1000");
+      "echo warnings: $(" +
+      std::string(kShowWarnings) + ").\n" + WriteData(4) + "; sleep 1000");
   const std::string second = disk.files.Write("a,b", "hello");
   // With no command line, the first disk is the root.
   Process vmm({VmmPath(), "run", "--kernel", ImagePath("vmlinux"), "--initrd", ImagePath("initrd"),

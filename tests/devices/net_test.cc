@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include "devices/net/card.h"
+#include "support/cap.h"
 #include "support/sockets.h"
 #include "support/testing.h"
 #include "support/virtio_driver.h"
@@ -112,10 +113,8 @@ TEST_F(UserNet, ReachesLoopbackOnlyAsItsGatewayAndOnlyIfAllowed) {
 }
 
 TEST_F(UserNet, OpensOnlySoManySockets) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+  const Cap cap;
+  RaiseDescriptorLimit();
   const auto descriptors = [] {
     return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
   };

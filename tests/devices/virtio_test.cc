@@ -1,4 +1,5 @@
 // The transports and the queue, under a device that only echoes.
+#include "support/cap.h"
 #include "support/echo_device.h"
 #include "support/testing.h"
 #include "support/virtio_driver.h"
@@ -71,6 +72,7 @@ TEST_P(Virtio, MarksWhatItWritesDirty) {
 }
 
 TEST_P(Virtio, ABadChainStopsItUntilItIsReset) {
+  const Cap cap;
   using Chain = std::vector<DriverRing::Descriptor>;
   constexpr auto kNext = DriverRing::kNext;
   constexpr auto kIndirect = DriverRing::kIndirect;

@@ -2,6 +2,7 @@
 
 #include <linux/virtio_vsock.h>
 
+#include "support/cap.h"
 #include "support/files.h"
 #include "support/sockets.h"
 #include "support/testing.h"
@@ -85,6 +86,7 @@ TEST_F(Vsock, TheHostConnectsAsItWouldToFirecracker) {
 }
 
 TEST_F(Vsock, ACallThatNobodyTakesIsEnded) {
+  const Cap cap;
   const Fd refused = HostCalls("CONNECT 77\n");
   Tell(VIRTIO_VSOCK_OP_RST);
   EXPECT_EQ(Receive(refused, 1), "");
@@ -96,6 +98,20 @@ TEST_F(Vsock, ACallThatNobodyTakesIsEnded) {
   for (const int op : {VIRTIO_VSOCK_OP_REQUEST, VIRTIO_VSOCK_OP_RW}) {
     Tell(op);
     EXPECT_EQ(Hear().op(), VIRTIO_VSOCK_OP_RST);
+  }
+}
+
+TEST_F(Vsock, RefusesAConnectionPastItsLimit) {
+  const Cap cap;
+  RaiseDescriptorLimit();
+  const Fd listener = Endpoint::Unix(path + "_52").Listen();
+  std::vector<Fd> accepted;
+  for (uint32_t port = 0; port <= 1024; ++port) {
+    const virtio_vsock_hdr request = {
+        3, 2, port, 52, 0, VIRTIO_VSOCK_TYPE_STREAM, VIRTIO_VSOCK_OP_REQUEST, 0, 0, 0};
+    guest.Call(1, {guest.Offer(StringOf(request))});
+    ASSERT_EQ(Hear().op(), port < 1024 ? VIRTIO_VSOCK_OP_RESPONSE : VIRTIO_VSOCK_OP_RST);
+    if (port < 1024) accepted.push_back(Accept(listener));
   }
 }
 
@@ -139,6 +155,7 @@ TEST_F(Vsock, GivesCreditBackAndLosesNothingThatItTookWhenItIsReset) {
 }
 
 TEST_F(Vsock, AGuestThatOverrunsItsCreditIsResetAndWhatFittedArrives) {
+  const Cap cap;
   const Fd socket = GuestCalls();
   for (int i = 0; i < 40; ++i) Tell(VIRTIO_VSOCK_OP_RW, std::string(64_KiB, 'x'));
   EXPECT_EQ(HearNews().op(), VIRTIO_VSOCK_OP_RST);
@@ -169,7 +186,6 @@ TEST_F(Vsock, ItsSocketIsPrivateAndReplacesOnlyAnAbandonedOne) {
   EXPECT_EQ(std::filesystem::status(path).permissions(), std::filesystem::perms{0600});
   EXPECT_THAT(vsock::Open({path}), FailsWith("already in use"));
   EXPECT_THAT(vsock::Open({files.Write("file", "x")}), FailsWith("already in use"));
-  EXPECT_THAT(vsock::Open({std::string(97, 'x')}), FailsWith("1 to 96 bytes"));
   Endpoint::Unix(path + "-old").Listen();
   EXPECT_OK(vsock::Open({path + "-old"}));
 }

@@ -1,5 +1,6 @@
 #include <malloc.h>
 
+#include "support/cap.h"
 #include "support/its_driver.h"
 #include "support/testing.h"
 
@@ -146,6 +147,7 @@ TEST_F(ItsTest, GracePeriodsAreSpreadOverAccesses) {
 }
 
 TEST_F(ItsTest, IttsAreBoundedInAll) {
+  const Cap cap;
   for (uint32_t device = 0; device < 128; ++device)
     ASSERT_TRUE(driver.Run(Mapd(device, driver.Itt(0), 16)));
   EXPECT_FALSE(driver.Run(Mapd(128, driver.Itt(0), 1)));
@@ -155,6 +157,7 @@ TEST_F(ItsTest, IttsAreBoundedInAll) {
 
 // Every device and collection there can be, with each LPI in a leaf of its own, three times.
 TEST(Footprint, AHostileGuestCannotGrowAnItsPastItsBound) {
+  const Cap cap;
   const Gic gic(2);
   gic.driver.Write<uint32_t>(kCtlr, 0);
   gic.driver.Write(kCollectionBaser, kValid | gic.driver.collection_table().value() | 0x200 | 7);

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "support/cap.h"
 #include "support/memory.h"
 #include "support/testing.h"
 
@@ -70,6 +71,7 @@ TEST(Pin, KeepsMemoryMappedAfterItsSlotGoes) {
 }
 
 TEST(Pin, IsCappedInBytes) {
+  const Cap cap;
   GuestMemory memory({.max_pinned_bytes = 100});
   Must(memory.Create(Page(0), Pages(1)));
   {

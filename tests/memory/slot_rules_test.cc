@@ -1,10 +1,12 @@
 #include "memory/random_changes.h"
+#include "support/cap.h"
 #include "support/testing.h"
 
 namespace kvmcore {
 namespace {
 
 TEST(SlotRules, EachRefusalHasANameAndChangesNothing) {
+  const Cap cap;
   GuestMemory memory({.max_slots = 3});
   const SlotId low = Must(memory.Create(Page(4), Pages(2)));
   Must(memory.Create(Page(7), Pages(2)));
@@ -33,6 +35,7 @@ TEST(SlotRules, EachRefusalHasANameAndChangesNothing) {
 }
 
 TEST(SlotRules, ABatchSharesItsWaits) {
+  const Cap cap;
   GuestMemory memory;
   const HostMemory page = Pages(1);
   std::vector<SlotChange> batch(32'764);

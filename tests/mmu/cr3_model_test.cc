@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "support/cap.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "support/traces.h"
@@ -76,7 +77,13 @@ TEST(Cr3Model, BuiltInHackbenchIsTheRecordedOne) {
 }
 
 TEST(Cr3Model, RefusesWhatIsPastItsLimits) {
+  const Cap cap(2_GiB);  // The model reserves its most tasks' tables.
   EXPECT_THAT(Cr3Model::Create({.entries = 0}), FailsWith("1 to 1024 entries"));
+  for (const Cr3Scenario& past : {Cr3Scenario{.entries = 1025},
+                                  {.shadow_pages = 65537},
+                                  {.pages_touched = 513},
+                                  {.regions = 4}})
+    EXPECT_THAT(Cr3Model::Create(past), FailsWith("the model takes"));
   const auto model = Must(Cr3Model::Create({.shadow_pages = 10}));
   EXPECT_THAT(model->Switch({.cpu = 4096}), FailsWith("CPU 4096"));
   EXPECT_OK(model->Switch({0, 1}));
@@ -84,6 +91,7 @@ TEST(Cr3Model, RefusesWhatIsPastItsLimits) {
 }
 
 TEST(Cr3Model, LongTakesItsMostTasksAndNoMore) {
+  const Cap cap(2_GiB);
   const auto model = Must(Cr3Model::Create({}));
   for (uint32_t task = 1; task <= Cr3Model::kMaxLiveTasks; ++task) Must(model->Switch({0, task}));
   EXPECT_EQ(model->Total().guest_faults, 0);

@@ -1,3 +1,4 @@
+#include "support/cap.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "support/traces.h"
@@ -46,6 +47,7 @@ TEST(SchedTrace, CountsGaps) {
 }
 
 TEST(SchedTrace, NamesTheLineThatItCannotRead) {
+  const Cap cap;
   const std::string good = kLine;
   EXPECT_THAT(Play(good + "\nhello\x1b\n"), FailsWith("line 3: 'hello\\x1b' is no event"));
   EXPECT_THAT(Play(good + good.substr(0, good.size() - 7)), FailsWith("line 2: cannot read"));

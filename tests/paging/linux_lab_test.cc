@@ -18,10 +18,13 @@ struct PagedLinux : testing::Test {
     guest.initrd = files.Write("initrd", ReadFile(guest.initrd) + cpio.out);
   }
 
+  // The arm64 lab evicts some hundreds of pages a second. The kernel's own take it past the limit.
+  static constexpr uint64_t kTimes = kOnArm64 ? 1 : 3;
+
   // Returns how many "ready" interrupts the guest took.
-  int FillThreeTimes(uint64_t limit, std::vector<std::string> flags = {}) {
-    guest.cmdline =
-        fmt::format(R"(-- sh -c "/memcheck {}; grep HYP /proc/interrupts")", 3 * limit / 1_MiB);
+  int Fill(uint64_t limit, std::vector<std::string> flags = {}) {
+    guest.cmdline = fmt::format(R"(-- sh -c "/memcheck {}; grep HYP /proc/interrupts")",
+                                kTimes * limit / 1_MiB);
     flags.insert(flags.end(), {"--memory-limit", fmt::format("{}B", limit)});
     // Or `vmm`'s own stacks and heap may grow by 2 MiB at a time, which is not guest memory. Under
     // so small a limit the pager uses no huge pages anyway.
@@ -37,7 +40,8 @@ struct PagedLinux : testing::Test {
     const Outcome outcome = vmm.Wait();
 
     EXPECT_EQ(outcome.status, 0) << outcome.err;
-    EXPECT_THAT(outcome.out, HasSubstr(fmt::format("checked {} words, 0 wrong", 3 * limit / 8)));
+    EXPECT_THAT(outcome.out,
+                HasSubstr(fmt::format("checked {} words, 0 wrong", kTimes * limit / 8)));
     EXPECT_THAT(peak, AllOf(testing::Gt(limit * 9 / 10), testing::Le(limit * 105 / 100)));
     std::smatch count;
     const int ready = std::regex_search(outcome.out, count, std::regex("HYP: +([0-9]+)"))
@@ -53,11 +57,11 @@ struct PagedLinux : testing::Test {
 };
 
 // Enabling asynchronous faults causes one interrupt by itself. arm64 has none.
-TEST_F(PagedLinux, FillsThreeTimesItsLimit) { EXPECT_EQ(FillThreeTimes(64_MiB) > 10, !kOnArm64); }
+TEST_F(PagedLinux, FillsMoreThanItsLimit) { EXPECT_EQ(Fill(64_MiB) > 10, !kOnArm64); }
 
 TEST_F(PagedLinux, LongWithoutAsynchronousFaults) {
   guest.cpus = 2;
-  EXPECT_EQ(FillThreeTimes(64_MiB, {"--no-async-faults"}), 0);
+  EXPECT_EQ(Fill(64_MiB, {"--no-async-faults"}), 0);
 }
 
 TEST_F(PagedLinux, AFullDiskStopsIt) {

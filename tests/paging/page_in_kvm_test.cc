@@ -2,6 +2,7 @@
 #include <random>
 
 #include "paging/fixture.h"
+#include "support/cap.h"
 #include "support/files.h"
 
 namespace kvmcore {
@@ -66,6 +67,7 @@ TEST_P(PageIn, AFileIsASource) {
 }
 
 TEST_P(PageIn, RefusesBadOptions) {
+  const Cap cap;
   EXPECT_THAT(Pager::Create(memory, {.size = 100}), FailsWith("whole 4 KiB pages"));
   EXPECT_THAT(Pager::Create(memory, {.size = 5_TiB}), FailsWith("up to 4 TiB"));
   EXPECT_THAT(Pager::Create(memory, {.size = 4_MiB, .limit = 2_MiB}), FailsWith("needs swap"));

@@ -1,4 +1,5 @@
 #include "paging/fixture.h"
+#include "support/cap.h"
 
 namespace kvmcore {
 namespace {
@@ -54,6 +55,7 @@ TEST_P(Requests, OneLargerThanTheLimitEnds) {
 }
 
 TEST_P(Requests, AreCheckedAndBounded) {
+  const Cap cap;
   Must(memory.Create(Page(kPages), Pages(1)));
   EXPECT_EQ(Must(requester->Request({Page(kPages), 1})), std::nullopt);
   EXPECT_THAT(requester->Request({Page(kPages), 8_KiB}), FailsWith("no guest memory"));

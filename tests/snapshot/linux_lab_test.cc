@@ -10,9 +10,6 @@ namespace {
 
 using enum MemoryFormat;
 
-// The exceptions say that the emulator lost its CPU for a while.
-constexpr auto kWarnings = "dmesg -r | grep '^<[0-4]' | grep -v -e hrtimer -e 'RT throttling'";
-
 void Echo(const Fd& listener) {
   const Fd client = Accept(listener);
   std::array<char, 16384> buffer;
@@ -63,7 +60,7 @@ void ExpectIntactAfter(int count, MachineConfig config) {
   config.hotplug = {1_GiB};
   ShellGuest guest(config);
   const auto resize = [&](uint64_t size) {
-    Must(guest.machine().Resize(size));
+    Must(guest.machine().SetHotplug(size));
     while (Must(guest.machine().hotplug()).plugged != size) guest.Run("sleep 0.5");
   };
   resize(128_MiB);
@@ -87,7 +84,7 @@ void ExpectIntactAfter(int count, MachineConfig config) {
   }
   guest.Run("rm /go; wait");
   EXPECT_EQ(guest.Run("sort -u /disk /net; md5sum -c /kept"), sum + "\n/tmp/kept: OK");
-  EXPECT_EQ(guest.Run(kWarnings), "");
+  EXPECT_EQ(guest.Run(kShowWarnings), "");
 }
 
 TEST(LinuxSnapshot, LongTenRoundsWithIoInFlight) {

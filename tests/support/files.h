@@ -21,8 +21,9 @@ inline std::string ImagePath(const std::string& name) {
 // Whether this is the lab, where a test may change kernel settings.
 inline bool InLab() { return std::filesystem::exists("/run/kvmcore-lab"); }
 
-// Unlike the temporary directory, never in memory.
+// Unlike the temporary directory, never in memory, and always.
 inline constexpr const char* kDiskDirectory = "/var/tmp";
+inline constexpr const char* kMemoryDirectory = "/dev/shm";
 
 std::string ReadFile(const std::filesystem::path& path);
 

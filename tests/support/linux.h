@@ -8,10 +8,18 @@
 
 namespace kvmcore {
 
-// An emulated arm64 CPU empties its TLB for each step of these two defences.
+// The lab's vCPUs share one core, and one can wait long for it. An emulated arm64 CPU also empties
+// its TLB for each step of two defences, and takes tens of seconds to gather entropy from jitter.
 inline std::string QuietBoot() {
-  return std::string("console=ttyS0 panic=-1 quiet ") + (kOnArm64 ? "kpti=0 rodata=off " : "");
+  return std::string(
+             "console=ttyS0 panic=-1 quiet rcupdate.rcu_cpu_stall_timeout=300 "
+             "watchdog_thresh=60 ") +
+         (kOnArm64 ? "kpti=0 rodata=off initcall_blacklist=jent_mod_init " : "");
 }
+
+// Prints the kernel's warnings, but for those which say that the emulator lost its CPU for a while.
+inline constexpr auto kShowWarnings =
+    "dmesg -r | grep '^<[0-4]' | grep -v -e 'hrtimer: interrupt took' -e 'RT throttling'";
 
 struct LinuxGuest {
   std::vector<std::string> Command(const std::vector<std::string>& flags = {}) const {

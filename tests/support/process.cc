@@ -65,6 +65,14 @@ void Process::AwaitOutput(std::string_view text) {
   }
 }
 
+std::string Process::AwaitLine(std::string_view start) {
+  AwaitOutput(start);
+  const size_t first = outcome_.out.find(start);
+  while (outcome_.out.find('\n', first) == std::string::npos && Pump()) {
+  }
+  return outcome_.out.substr(first, outcome_.out.find('\n', first) - first);
+}
+
 Outcome Process::Wait() {
   while (Pump()) {
   }

@@ -31,6 +31,8 @@ class Process {
   pid_t pid() const { return pid_; }
   // Waits until standard output holds `text`; with no text, anything. Throws if it ends first.
   void AwaitOutput(std::string_view text = {});
+  // Waits for `start`, and returns it with the rest of its line.
+  std::string AwaitLine(std::string_view start);
   Outcome Wait();
 
  private:

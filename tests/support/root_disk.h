@@ -4,6 +4,7 @@
 #include <string>
 
 #include "support/files.h"
+#include "support/linux.h"
 #include "support/must.h"
 #include "support/process.h"
 
@@ -16,9 +17,9 @@ class RootDisk {
                 "#!/bin/busybox sh\n/bin/busybox --install -s /bin\nexport PATH=/bin\n"
                 "mount -t proc proc /proc\nmount -t sysfs sysfs /sys\n" +
                     script +
-                    // Prints the kernel's warnings, but for those that pci=off always brings.
-                    "\nusual=hrtimer; grep -q pci=off /proc/cmdline && usual='hrtimer|PCI'\n"
-                    "dmesg -r | grep '^<[0-4]' | grep -Ev $usual\nstty $(stty -g)\npoweroff -f\n");
+                    // pci=off always brings some.
+                    "\nusual='^$'; grep -q pci=off /proc/cmdline && usual=PCI\n" + kShowWarnings +
+                    " | grep -v $usual\nstty $(stty -g)\npoweroff -f\n");
     const Outcome made =
         Execute({"sh", "-ec", R"(cd "$0"; mkdir root; cd root
         cpio --quiet -id bin/busybox <"$1"; mkdir proc sys sbin; cp "$2" "$3" bin

@@ -1,3 +1,4 @@
+#include "support/cap.h"
 #include "support/files.h"
 #include "support/kernels.h"
 #include "support/process.h"
@@ -45,6 +46,7 @@ TEST(Flags, ABadGuestGetsOneLineAndStatusOne) {
 }
 
 TEST(Flags, ABadDeviceIsNamed) {
+  const Cap cap;
   const auto expect = [](std::vector<std::string> flags, int status, const std::string& cause) {
     flags.insert(flags.begin(), {"run", "--kernel", "k"});
     ExpectRefusal(flags, status, cause);

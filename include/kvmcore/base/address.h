@@ -31,6 +31,7 @@ using Gfn = Position<struct GuestFrames>;
 
 inline constexpr uint64_t kFrameSize = 4096;
 
+// The frame that holds an address, the first address of a frame, and a pointer as an address.
 constexpr Gfn FrameOf(GuestAddress address) { return Gfn(address.value() / kFrameSize); }
 constexpr GuestAddress AddressOf(Gfn gfn) { return GuestAddress(gfn.value() * kFrameSize); }
 inline HostAddress AddressOf(const void* pointer) {
@@ -43,7 +44,7 @@ struct Range {
   Address start;
   uint64_t size = 0;
 
-  constexpr Address end() const { return start + size; }
+  constexpr Address end() const { return start + size; }  // Just past the last byte.
   constexpr bool Contains(Address address) const { return address - start < size; }
   constexpr bool Overlaps(Range other) const {
     return size != 0 && other.size != 0 && (Contains(other.start) || other.Contains(start));

@@ -14,14 +14,14 @@ class Fd {
   explicit Fd(int fd) : fd_(fd) {}
   Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Fd& operator=(Fd&& other) noexcept {
-    std::swap(fd_, other.fd_);
+    const Fd closed(std::exchange(fd_, std::exchange(other.fd_, -1)));
     return *this;
   }
   ~Fd() {
     if (fd_ >= 0) close(fd_);
   }
 
-  int get() const { return fd_; }
+  int get() const { return fd_; }  // Negative if it is empty.
   explicit operator bool() const { return fd_ >= 0; }
 
  private:

@@ -16,10 +16,11 @@ struct Msi {
   bool operator==(const Msi&) const = default;
 };
 
+// What became of one.
 enum class Delivery : uint8_t {
   kPending,
-  kMerged,  // With the same interrupt, which was pending already.
-  kDropped,
+  kMerged,   // With the same interrupt, which was pending already.
+  kDropped,  // It has no mapping, or its target takes none.
 };
 
 }  // namespace kvmcore

@@ -10,6 +10,7 @@ class Poller {
  public:
   // `events` and the callback's argument are those of poll(2).
   virtual void Add(int fd, int events, std::function<void(int)> on_ready) = 0;
+  // Ends the wait after this long, even if nothing is ready.
   virtual void WakeWithin(std::chrono::milliseconds time) = 0;
 
  protected:

@@ -1,4 +1,4 @@
-// A reader's claim on data that writers replace. Public only because views hold one by value.
+// A reader's claim on data that writers replace. Not part of the API: views hold one by value.
 #pragma once
 
 #include <atomic>

@@ -18,6 +18,9 @@ consteval uint64_t operator""_TiB(unsigned long long count) { return count << 40
 // NOLINTEND(google-runtime-int)
 }  // namespace literals
 
+// The most that one machine, pager or snapshot holds.
+inline constexpr uint64_t kMaxMemory = 4_TiB;
+
 // Reads "512M", "2GiB" or "1.5 g". Every unit is a power of 1,024, a bare number is MiB, and a
 // fraction of a byte rounds up.
 absl::StatusOr<uint64_t> ParseSize(std::string_view text);

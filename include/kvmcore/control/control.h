@@ -13,16 +13,22 @@
 
 namespace kvmcore {
 
+// For `Control::Create`.
 struct ControlOptions {
   std::filesystem::path socket = {};      // Made for its owner only. Empty for none.
   std::string id = "anonymous-instance";  // 1 to 64 letters, digits and hyphens.
-  uint32_t max_body_size = 51200;
+  uint32_t max_body_size = 51200;         // Of a request, in bytes.
+  // Confines the whole process, for good, just before the machine starts. A system call that this
+  // machine and its API do not need then raises SIGSYS, in your own code too. Without a
+  // `socket` that includes making files, so nothing can then save the machine or replace a disk.
+  bool seccomp = false;
   // Requests change this, and the machine is made from the result.
   MachineConfig machine = {};
   // Called after `Stop`, or a request to stop, on that thread.
   std::function<void()> on_stop = {};
 };
 
+// Such as {"PATCH", "/vm", R"({"state": "Paused"})"}.
 struct ControlRequest {
   std::string method;
   std::string path;
@@ -40,8 +46,9 @@ class Control {
   virtual absl::StatusOr<std::string> Call(const ControlRequest& request) = 0;
   // Reads a configuration file of Firecracker's, and starts that machine.
   virtual absl::Status StartFromFile(const std::filesystem::path& path) = 0;
-  // Starts a machine of the caller's making.
+  // Starts a machine of the caller's making. There is only ever one.
   virtual absl::Status Start(std::unique_ptr<Machine> machine) = 0;
+  // Begins to answer clients, on threads of its own, and returns.
   virtual absl::Status Serve() = 0;
 
   // Waits until a machine has been started. Null if `Stop` came first.

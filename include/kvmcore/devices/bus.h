@@ -21,6 +21,7 @@ class BusDevice {
   virtual void Write(uint64_t offset, std::span<const std::byte> data) = 0;
 };
 
+// One address space: MMIO, or x86's ports.
 class Bus {
  public:
   // Gives `device`, which must outlive the bus, the `size` addresses from `base`.

@@ -19,9 +19,9 @@ namespace kvmcore {
 // threads, and may send input.
 struct SerialPeer {
   // Takes what the guest sends, one call at a time. The vCPU waits for it.
-  std::function<void(std::string_view)> on_output;
+  std::function<void(std::string_view)> on_output = {};
   // There is room again after some input was turned away.
-  std::function<void()> on_room;
+  std::function<void()> on_room = {};
 };
 
 // Registers have their data-sheet names.
@@ -42,8 +42,8 @@ struct UartState {
 
 class Uart : public BusDevice {
  public:
-  static constexpr uint64_t kWindowSize = 8;
-  static constexpr size_t kInputCapacity = 4096;
+  static constexpr uint64_t kWindowSize = 8;      // On a bus.
+  static constexpr size_t kInputCapacity = 4096;  // Of the queue behind `Send`.
 
   // `interrupt` may be empty for a guest that polls.
   static std::unique_ptr<Uart> Create(SerialPeer peer, InterruptLine interrupt = {});
@@ -52,6 +52,7 @@ class Uart : public BusDevice {
   // nothing is lost to a driver that is still probing or resetting the port.
   virtual size_t Send(std::string_view input) = 0;
 
+  // For a snapshot, while no vCPU runs.
   virtual UartState Save() const = 0;
   // Refuses, and changes nothing for, a state that no UART could be in.
   virtual absl::Status Restore(const UartState& state) = 0;

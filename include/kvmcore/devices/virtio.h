@@ -27,6 +27,7 @@ class Queue;
 // so the kernel can use them too. The guest may change them at any time: copy before you check.
 class VirtioChain {
  public:
+  // The two parts, and the bytes in each.
   std::span<const iovec> readable() const { return BuffersOf(readable_); }
   std::span<const iovec> writable() const { return BuffersOf(writable_); }
   uint32_t readable_size() const { return readable_size_; }
@@ -52,6 +53,7 @@ class VirtioChain {
   uint16_t head_;
 };
 
+// One of a device's queues.
 class VirtioQueue {
  public:
   // The next request, if one is ready. If one becomes ready later, `Serve` is called again.
@@ -75,9 +77,11 @@ class VirtioQueue {
 // What a device can use from `Activate` until `Reset`.
 class VirtioHost {
  public:
+  // `index` is below `VirtioIdentity::queues`.
   virtual VirtioQueue& queue(size_t index) = 0;
   // Those that the driver accepted.
   virtual uint64_t features() const = 0;
+  // Tells the driver to read `Config` again.
   virtual void NotifyConfigChange() = 0;
   // Gives the host's memory back for the whole pages in `range`, whose contents are then lost.
   virtual absl::Status Discard(GuestRange range) = 0;
@@ -88,17 +92,20 @@ class VirtioHost {
   ~VirtioHost() = default;
 };
 
+// What a device tells its driver that it is.
 struct VirtioIdentity {
   std::string name;       // For messages.
-  uint16_t type;          // The specification's Device ID, up to 63.
+  uint16_t type = 0;      // The specification's Device ID, up to 63.
   uint16_t queues = 1;    // Up to 64.
   uint64_t features = 0;  // The device's own, bits 0 to 23.
 };
 
+// Implement this. Only `Identify` and `Serve` are needed.
 class VirtioDevice {
  public:
   virtual ~VirtioDevice() = default;
 
+  // Always the same. This alone is also called on the thread that makes the machine.
   virtual VirtioIdentity Identify() const = 0;
   // Does all that can be done now, in every queue. Called after anything has happened.
   virtual void Serve(VirtioHost& host) = 0;
@@ -109,6 +116,7 @@ class VirtioDevice {
   virtual std::string Config() const { return {}; }
   virtual void WriteConfig(size_t /*offset*/, std::span<const std::byte> /*bytes*/) {}
 
+  // The driver is ready, and its features are settled.
   virtual void Activate(VirtioHost& /*host*/) {}
   // Gives back every chain that the device still holds, waiting if it must.
   virtual void Drain(VirtioHost& /*host*/) {}

@@ -27,8 +27,9 @@ struct ItsState {
   bool operator==(const ItsState&) const = default;
 };
 
+// Counts since the ITS was made.
 struct ItsStats {
-  uint64_t hits = 0;
+  uint64_t hits = 0;           // MSIs that the cache translated.
   uint64_t misses = 0;         // MSIs that the cache had no translation for.
   uint64_t drops = 0;          // Misses, and hits that the sink turned away.
   uint64_t invalidations = 0;  // Cached translations that were changed or removed.
@@ -36,9 +37,10 @@ struct ItsStats {
   uint64_t command_errors = 0;  // Those of `commands` that were skipped.
 };
 
+// One ITS of an `ItsGroup`.
 class Its {
  public:
-  static constexpr uint64_t kFrameSize = 0x20000;
+  static constexpr uint64_t kWindowSize = 0x20000;      // Of its frame, on a bus.
   static constexpr uint64_t kDoorbellOffset = 0x10040;  // GITS_TRANSLATER
 
   virtual ~Its() = default;
@@ -54,6 +56,7 @@ class Its {
   // After memory and the sink are restored, and the group's other ITSes are reset or restored. Bad
   // state or tables leave this one reset.
   virtual absl::Status Restore(const ItsState& state) = 0;
+  // Disables it, and forgets its tables and mappings.
   virtual void Reset() = 0;
 
   virtual ItsStats stats() const = 0;

@@ -9,9 +9,10 @@ namespace kvmcore {
 
 class ItsGroup;
 
-inline constexpr uint32_t kFirstLpi = 8192;
+inline constexpr uint32_t kFirstLpi = 8192;   // The lowest INTID that is an LPI.
 inline constexpr uint32_t kLpiCount = 57344;  // INTIDs have 16 bits.
 
+// An interrupt, and where it goes.
 struct Lpi {
   uint32_t intid;
   uint32_t target;  // A redistributor's Processor_Number.

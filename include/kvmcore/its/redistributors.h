@@ -15,6 +15,7 @@
 
 namespace kvmcore {
 
+// One's registers. What is pending is saved in the guest's own table.
 struct RedistributorState {
   bool lpis_enabled = false;  // GICR_CTLR.EnableLPIs
   uint64_t propbaser = 0;

@@ -34,6 +34,7 @@ struct PortExit {
   std::span<std::byte> data;
 };
 
+// An exit that carries no data.
 enum class VcpuEvent : uint8_t {
   kInterrupted,  // By a kick or another signal. Run again.
   kHalt,         // Only without an in-kernel interrupt controller.
@@ -42,8 +43,10 @@ enum class VcpuEvent : uint8_t {
   kTripleFault,
 };
 
+// Why `Run` returned. Its `data` lasts until the next call.
 using VcpuExit = std::variant<MmioExit, PortExit, VcpuEvent>;
 
+// Made by `Vm::CreateVcpu`.
 class Vcpu {
  public:
   ~Vcpu();

@@ -16,6 +16,7 @@ namespace kvmcore {
 
 class SlotMirror;
 
+// For `Vm::Create`.
 struct VmOptions {
   // No slot will lie above this. An arm64 VM's page tables are only as deep as it needs.
   GuestAddress memory_end = GuestAddress(uint64_t{1} << 36);
@@ -29,6 +30,7 @@ class Vm {
                                                     const VmOptions& options = {});
   ~Vm();
 
+  // In KVM's reset state. Each has an `id` of its own, which on x86-64 is its APIC's.
   absl::StatusOr<std::unique_ptr<Vcpu>> CreateVcpu(uint32_t id);
 
   // An input of the in-kernel interrupt controller, numbered as for KVM_IRQ_LINE.

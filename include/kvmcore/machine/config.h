@@ -19,19 +19,20 @@
 
 namespace kvmcore {
 
+// The bounds of `vcpus`, `memory` and `memory_limit`, with `kMaxMemory`.
 inline constexpr uint32_t kMaxVcpus = 255;
 inline constexpr uint64_t kMinMemory = 2_MiB;
-inline constexpr uint64_t kMaxMemory = 4_TiB;
 inline constexpr uint64_t kMinMemoryLimit = 16_MiB;
 
 // Whose ITS translates an arm64 guest's MSIs.
 enum class ItsKind : uint8_t { kKernel, kUser };
 
+// Only `kernel` is needed. Sizes are in bytes.
 struct MachineConfig {
   // For x86-64 a bzImage, or an ELF file with a PVH or 64-bit entry; for arm64 an Image. It may be
   // inside gzip, zstd or the EFI zboot wrapper.
   std::filesystem::path kernel = {};
-  std::filesystem::path initrd = {};
+  std::filesystem::path initrd = {};  // Empty for none.
   // The whole kernel command line. The default gives a serial console, ends the run on a panic and
   // makes the first disk, if there is one, the root.
   std::optional<std::string> cmdline = {};
@@ -48,7 +49,7 @@ struct MachineConfig {
   // Lets an x86 guest run other tasks while one waits for an evicted page.
   bool async_page_faults = true;
 
-  ItsKind its = ItsKind::kKernel;
+  ItsKind its = ItsKind::kKernel;  // x86-64 refuses any other.
 
   // The guest's first serial port. Its functions may call any `Machine` method but `Start`, `Wait`
   // and `Save`.

@@ -10,12 +10,13 @@ namespace kvmcore {
 // Each error says how to cure it.
 struct HostReport {
   absl::Status kvm;  // Whether this process can create a VM. The next three are zero if not.
-  bool hardware_backed = false;
+  bool hardware_backed = false;  // If not, stock Linux is too slow to boot.
   uint32_t max_vcpus = 0;
   uint32_t max_slots = 0;
-  absl::Status userfaultfd;
+  absl::Status userfaultfd;  // For memory limits, and lazy restores other than of a raw file.
 };
 
+// Finds out by trying, as this user.
 HostReport ProbeHost();
 
 }  // namespace kvmcore

@@ -16,8 +16,10 @@
 
 namespace kvmcore {
 
+// For `Machine::state`. The last is final.
 enum class MachineState : uint8_t { kCreated, kRunning, kPaused, kStopped };
 
+// Why a run ended, if it did not fail.
 enum class StopReason : uint8_t {
   kPowerOff,
   kReboot,       // The guest asked for a reset. To grant it, create a new machine.
@@ -58,17 +60,21 @@ class Machine {
   // Holds the guest while it writes a snapshot, which replaces any that is there. If it fails, that
   // one is still good and the guest goes on. Disks are flushed, but not copied. Not for callbacks.
   virtual absl::Status Save(const SnapshotFiles& files, const SaveOptions& options) = 0;
+  absl::Status Save(const SnapshotFiles& files) { return Save(files, {}); }
 
   // Queues input for the console and returns how much fitted; see `SerialPeer::on_room`.
   virtual size_t SendToConsole(std::string_view input) = 0;
 
+  // Asks the guest to shut down. Needs `MachineConfig::keyboard`.
   virtual absl::Status SendCtrlAltDel() = 0;
 
   // These ask the guest to give up this much of its memory in all, or to have this much
   // hot-plugged, and return before it has. Each needs its device.
   virtual absl::Status SetBalloon(uint64_t bytes) = 0;
-  virtual absl::Status Resize(uint64_t bytes) = 0;
+  virtual absl::Status SetHotplug(uint64_t bytes) = 0;
+  // Cannot turn statistics on or off.
   virtual absl::Status SetBalloonStatsInterval(std::chrono::seconds interval) = 0;
+  // How far the guest has got with those.
   virtual absl::StatusOr<BalloonStatus> balloon() = 0;
   virtual absl::StatusOr<HotplugStatus> hotplug() = 0;
 
@@ -77,11 +83,13 @@ class Machine {
   // For a machine that was made with one.
   virtual absl::Status SetMemoryLimit(uint64_t bytes) = 0;
 
-  // With its blanks filled in, and as the calls above have changed it.
+  // With its blanks filled in, and as the calls above have changed it. A restored one has no
+  // kernel.
   virtual MachineConfig config() const = 0;
-  virtual MachineStats stats() = 0;
+  virtual MachineStats stats() const = 0;
+  // To read and write. A machine with slots of your own cannot be saved.
   virtual GuestMemory& memory() = 0;
-  // Null for a machine that needs none.
+  // Null for a machine that needs none. Change its limit through `SetMemoryLimit`.
   virtual Pager* pager() = 0;
 };
 

@@ -14,6 +14,7 @@
 
 namespace kvmcore {
 
+// For `Machine::Save`.
 struct SaveOptions {
   MemoryFormat format = MemoryFormat::kPacked;
   // Only the pages written since the machine was last saved or restored. That snapshot is the
@@ -26,9 +27,10 @@ struct SaveOptions {
   Progress progress = {};
 };
 
+// For `Machine::Restore`.
 struct RestoreOptions {
-  bool eager = false;  // Load all memory first.
-  bool track_dirty_pages = true;
+  bool eager = false;             // Load all memory first.
+  bool track_dirty_pages = true;  // As in `SaveOptions`.
   // Under a pager, a snapshot's first restore records the pages that the guest touches in this
   // long, and later ones fetch those ahead of it. Zero records nothing.
   std::chrono::milliseconds record_time = std::chrono::seconds(10);
@@ -37,16 +39,18 @@ struct RestoreOptions {
   Progress progress = {};
 };
 
+// For `Snapshot::info`.
 struct SnapshotInfo {
-  std::string id;
-  uint32_t version = 0;
-  std::string architecture;
+  std::string id;            // Random, in hexadecimal.
+  uint32_t version = 0;      // Of the files' format.
+  std::string architecture;  // "x86_64" or "arm64".
   MemoryFormat format = MemoryFormat::kPacked;
   uint64_t data_bytes = 0;                     // Of pages in its own file that are not zeros.
   uint64_t stored_bytes = 0;                   // What those take there.
   std::vector<std::filesystem::path> parents;  // Their memory files, nearest first.
 };
 
+// A cheap handle, from which any number of machines can be restored.
 class Snapshot {
  public:
   // Reads the state, and the index of each memory file in the chain. For a `fault_handler`, leave

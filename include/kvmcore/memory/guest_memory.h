@@ -18,9 +18,10 @@
 
 namespace kvmcore {
 
+// The limits of one `GuestMemory`.
 struct GuestMemoryOptions {
-  uint32_t max_slots = 32764;  // KVM's limit on x86-64.
-  uint64_t max_pinned_bytes = 256_MiB;
+  uint32_t max_slots = 32764;           // KVM's limit on x86-64.
+  uint64_t max_pinned_bytes = 256_MiB;  // At one time.
 };
 
 // Outlives its views, pins, trackers and listeners.
@@ -33,6 +34,7 @@ class GuestMemory {
 
   // Readers, which never wait for writers.
 
+  // The slots as they are now.
   MemoryView View() const;
   // One access in a view of its own.
   absl::Status Read(GuestAddress address, std::span<std::byte> bytes) const;
@@ -44,6 +46,7 @@ class GuestMemory {
   // Writers, which take the writers' lock and wait for every older view to end. A change that
   // fails leaves the slots as they were.
 
+  // Addresses and sizes are whole host pages, and slots do not overlap in the guest.
   absl::StatusOr<SlotId> Create(GuestAddress address, HostMemory host, SlotFlags flags = {});
   absl::Status Delete(SlotId id);
   absl::Status Move(SlotId id, GuestAddress address);
@@ -52,6 +55,7 @@ class GuestMemory {
   // created.
   absl::StatusOr<std::vector<SlotId>> Apply(std::span<const SlotChange> changes);
 
+  // Begins a record of the writes to slots that have `log_dirty`.
   std::unique_ptr<DirtyTracker> TrackDirtyPages();
 
   // Tells `listener` of the present slots as creations, and then of every change.

@@ -13,12 +13,14 @@
 
 namespace kvmcore {
 
+// Of the host's pages behind anonymous memory.
 enum class PageSize : uint8_t {
   kBase,             // The host's smallest.
   kTransparentHuge,  // Huge where the kernel can find them.
   kHuge,             // From the pool that the operator reserved (hugetlb).
 };
 
+// How a file is mapped.
 enum class Sharing : uint8_t {
   kShared,       // Writes reach the file.
   kCopyOnWrite,  // Writes stay in this process.
@@ -36,7 +38,7 @@ class HostMemory {
   // The caller's own memory. `owner` is released when the last handle goes.
   static HostMemory Borrow(std::span<std::byte> bytes, const std::shared_ptr<void>& owner = {});
 
-  HostMemory() = default;
+  HostMemory() = default;  // Empty.
 
   // The part of this memory that lies within `size` bytes from `offset`.
   HostMemory Slice(uint64_t offset, uint64_t size) const;

@@ -24,6 +24,7 @@ class FailureLatch;
 class SlotSet;
 class SlotTable;
 
+// What can be accessed atomically.
 template <typename T>
 concept GuestWord = std::same_as<T, uint8_t> || std::same_as<T, uint16_t> ||
                     std::same_as<T, uint32_t> || std::same_as<T, uint64_t>;
@@ -35,6 +36,7 @@ class SlotCache {
   const Slot* slot_ = nullptr;
 };
 
+// Made by `GuestMemory::View`.
 class MemoryView {
  public:
   using SlotVisitor = absl::FunctionRef<void(const Slot&)>;
@@ -73,7 +75,7 @@ class MemoryView {
   // Grows with every change. Two views of a memory with one generation have the same slots.
   uint64_t generation() const;
   size_t slot_count() const;
-  uint64_t total_bytes() const;
+  uint64_t total_bytes() const;  // In all of the slots.
 
  private:
   friend class GuestMemory;

@@ -12,6 +12,7 @@ namespace kvmcore {
 class PinTable;
 struct PinnedRange;
 
+// What will be done to the guest's bytes.
 enum class Access : uint8_t { kRead, kWrite };
 
 // While a pin lives its bytes stay mapped, even if their slot is deleted. It delays no slot change.

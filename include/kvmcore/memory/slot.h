@@ -20,6 +20,7 @@ struct SlotId {
   bool operator==(const SlotId&) const = default;
 };
 
+// How a slot may be used.
 struct SlotFlags {
   bool read_only = false;  // A guest's write exits as MMIO, and the host's is refused.
   bool log_dirty = false;  // Writes are logged. The only flag that can change.
@@ -28,6 +29,7 @@ struct SlotFlags {
   bool operator==(const SlotFlags&) const = default;
 };
 
+// `host`, as the guest sees it from `address` on.
 struct Slot {
   SlotId id;
   GuestAddress address;
@@ -37,6 +39,7 @@ struct Slot {
   GuestRange range() const { return {address, host.size()}; }
 };
 
+// For `GuestMemory::Apply`. Each holds the arguments of the method that it is named after.
 struct CreateSlot {
   GuestAddress address;
   HostMemory host;

@@ -10,12 +10,14 @@
 
 namespace kvmcore {
 
+// What maps the slot before it is split.
 enum class Backing : uint8_t {
   kPages,
   kLevel2Blocks,  // Transparent huge pages: 2 MiB with a 4 KiB granule.
   kLevel1Blocks,  // 1 GiB, and only with a 4 KiB granule.
 };
 
+// For `ModelSplit`.
 struct SplitScenario {
   uint64_t memory = 64_GiB;  // One slot, all mapped. Up to 1 TiB, rounded up to whole granules.
   Backing backing = Backing::kLevel2Blocks;
@@ -31,6 +33,7 @@ struct SplitCost {
   double seconds;
 };
 
+// The tables' memory, and the same work done in two ways.
 struct SplitReport {
   uint64_t table_bytes_before;
   uint64_t table_bytes_after;
@@ -38,6 +41,7 @@ struct SplitReport {
   SplitCost skipping_levels;  // The split's walk leaves out the levels that cannot hold a block.
 };
 
+// Takes as much memory as the tables do: with a 4 KiB granule, 2 MiB for each GiB.
 absl::StatusOr<SplitReport> ModelSplit(const SplitScenario& scenario);
 
 }  // namespace kvmcore

@@ -9,6 +9,7 @@
 
 namespace kvmcore {
 
+// `cpu` goes on with the task `next`.
 struct TaskSwitch {
   uint32_t cpu = 0;
   // Each task is an address space. 0 is the idle task or a kernel thread, which borrows the last.
@@ -21,11 +22,13 @@ struct TaskSwitch {
 // An error from it ends the sequence.
 using SwitchSink = absl::FunctionRef<absl::Status(const TaskSwitch&)>;
 
+// Two tasks in turn, or hackbench as it was recorded with this many.
 enum class Workload : uint8_t { kTwoTasks, kHackbench40, kHackbench200 };
 
 // The same switches every time.
 absl::Status PlayWorkload(Workload workload, SwitchSink sink);
 
+// What a trace held.
 struct TraceSummary {
   uint64_t switches = 0;
   uint64_t gaps = 0;  // Places where the tracer says that it lost events.

@@ -11,8 +11,10 @@
 
 namespace kvmcore {
 
+// Names one request.
 enum class PageToken : uint64_t {};
 
+// How it ended.
 enum class PageOutcome : uint8_t {
   kReady,         // Each page has arrived. Only a pin keeps it from leaving again.
   kSlotsChanged,  // The range may now mean other memory: ask again.
@@ -20,12 +22,13 @@ enum class PageOutcome : uint8_t {
   kFailed,        // The pager has failed, and accesses to the memory say why.
 };
 
+// For `Pager::NewRequester`.
 struct RequesterOptions {
   // Called once for each token that is not cancelled, perhaps before `Request` has returned it. It
   // runs on the pager's thread, and so must not block, touch paged memory, change slots, discard,
   // or destroy the requester.
-  std::function<void(PageToken, PageOutcome)> on_done;
-  uint32_t max_outstanding = 64;
+  std::function<void(PageToken, PageOutcome)> on_done = {};
+  uint32_t max_outstanding = 64;  // Tokens that have not been called back.
 };
 
 // Destroy it before its pager. That cancels its requests.

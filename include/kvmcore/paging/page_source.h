@@ -30,6 +30,7 @@ class PageSource {
 // snapshot may read a page at any time, even while it is being written again with the same bytes.
 class PageStore : public PageSource {
  public:
+  // Stores all of `pages`, or fails.
   virtual absl::Status Write(uint64_t offset, std::span<const std::byte> pages) = 0;
   // These pages will not be read before they are written again.
   virtual void Forget(uint64_t /*offset*/, uint64_t /*size*/) {}

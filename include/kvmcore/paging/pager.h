@@ -17,13 +17,14 @@
 
 namespace kvmcore {
 
-inline constexpr uint64_t kMinPagerLimit = 1_MiB;
+inline constexpr uint64_t kMinPagerLimit = 1_MiB;  // A machine's is higher.
 
+// For `Pager::Create`.
 struct PagerOptions {
-  uint64_t size = 0;                        // Whole pages, up to 4 TiB.
+  uint64_t size = 0;                        // Whole pages, up to `kMaxMemory`.
   std::shared_ptr<PageSource> source = {};  // What the memory holds at first; by default, zeros.
   std::optional<uint64_t> limit = {};       // On resident bytes. Needs `swap`.
-  std::shared_ptr<PageStore> swap = {};
+  std::shared_ptr<PageStore> swap = {};     // Where evicted pages go.
 
   // Called once, on the pager's thread, if a source or the swap fails. It must stop and kick the
   // vCPUs, without waiting for them: when it returns, waiting faults are released onto zeros. By
@@ -51,11 +52,12 @@ class Pager {
   // passed over.
   virtual absl::Status Discard(HostRange range) = 0;
 
+  // For a thread that must not wait in a fault.
   virtual std::unique_ptr<PageRequester> NewRequester(RequesterOptions options) = 0;
   // Answers every outstanding token with kWoken.
   virtual void WakeAll() = 0;
 
-  virtual PagerStats stats() = 0;
+  virtual PagerStats stats() const = 0;
 };
 
 }  // namespace kvmcore

@@ -20,7 +20,7 @@ struct PagerStats {
   uint64_t loaded = 0;  // Read from the source or from swap.
   uint64_t zero_filled = 0;
   uint64_t second_chances = 0;  // Came back from the staging area, with no I/O.
-  uint64_t read_ahead = 0;
+  uint64_t read_ahead = 0;      // Brought in before anyone asked.
   // Touching a present page leaves no trace. So a page counts as used once a fault lands on it or
   // carries its run on beyond it, and as wasted if it is evicted or discarded before that.
   uint64_t read_ahead_used = 0;

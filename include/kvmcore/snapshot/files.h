@@ -7,7 +7,9 @@
 
 namespace kvmcore {
 
+// The two files of one snapshot.
 struct SnapshotFiles {
+  // Under the names that `vmm` gives them.
   static SnapshotFiles In(const std::filesystem::path& directory) {
     return {directory / "state", directory / "memory"};
   }
@@ -16,6 +18,7 @@ struct SnapshotFiles {
   std::filesystem::path memory;
 };
 
+// Of the memory file.
 enum class MemoryFormat : uint8_t {
   kPacked,  // Compressed, and checked as it is read.
   kRaw,     // A sparse image, which clones map and share.

@@ -46,7 +46,7 @@ absl::StatusOr<Board> BuildBoard(const Kvm& /*kvm*/, Vm& vm, const BoardConfig& 
   MsiLine user_its;
   if (config.user_its) {
     user_its = std::bind_front(&VirtChipset::Signal, &chipset);
-    RETURN_IF_ERROR(board.mmio.Add(kIts.value(), Its::kFrameSize, chipset));
+    RETURN_IF_ERROR(board.mmio.Add(kIts.value(), Its::kWindowSize, chipset));
   }
   board.wiring = std::make_unique<KvmWiring>(vm, PinRoutes(), user_its);
 
@@ -59,6 +59,11 @@ absl::StatusOr<Board> BuildBoard(const Kvm& /*kvm*/, Vm& vm, const BoardConfig& 
   RETURN_IF_ERROR(board.mmio.Add(kUart.value(), Uart::kWindowSize, *board.console));
   RETURN_IF_ERROR(board.mmio.Add(kClock.value(), Pl031::kWindowSize, chipset.clock()));
   return board;
+}
+
+std::vector<uint64_t> IoctlsWhileRunning() {
+  return {KVM_SIGNAL_MSI, KVM_GET_DEVICE_ATTR, KVM_SET_DEVICE_ATTR, KVM_GET_ONE_REG,
+          KVM_GET_REG_LIST};
 }
 
 absl::Status EnterKernel(Board& board, const LoadedKernel& kernel) {

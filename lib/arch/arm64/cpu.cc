@@ -16,8 +16,6 @@ constexpr uint64_t CoreRegister(size_t index) {
   return KVM_REG_ARM64 | KVM_REG_SIZE_U64 | KVM_REG_ARM_CORE | index * 2;
 }
 
-}  // namespace
-
 absl::StatusOr<uint64_t> GetRegister(const Vcpu& vcpu, uint64_t id) {
   uint64_t value = 0;
   const kvm_one_reg request = {id, AddressOf(&value).value()};
@@ -29,6 +27,8 @@ absl::Status SetRegister(const Vcpu& vcpu, uint64_t id, uint64_t value) {
   const kvm_one_reg request = {id, AddressOf(&value).value()};
   return IOCTL(vcpu.fd(), KVM_SET_ONE_REG, &request).status();
 }
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Vcpu>> CreateVcpu(Vm& vm, uint32_t id) {
   kvm_vcpu_init init{};

@@ -140,7 +140,7 @@ void AddGic(Tree& tree, uint32_t vcpus) {
     tree.Cells("phandle", {kGicHandle});
     tree.ChildCells(2, 2);
     tree.Flag("ranges");
-    tree.Device("msi-controller", "arm,gic-v3-its", {kIts, Its::kFrameSize}, [&] {
+    tree.Device("msi-controller", "arm,gic-v3-its", {kIts, Its::kWindowSize}, [&] {
       tree.Flag("msi-controller");
       tree.Cells("#msi-cells", {1});
       tree.Cells("phandle", {kItsHandle});

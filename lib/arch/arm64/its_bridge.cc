@@ -24,7 +24,8 @@ absl::StatusOr<std::unique_ptr<ItsBridge>> ItsBridge::Create(const Vm& vm, const
                                                              const arch::BoardConfig& config) {
   // A guest's access to RAM does not trap, and so never reaches the registers beneath it. This slot
   // has to be writable, since a write to a read-only one does trap.
-  ASSIGN_OR_RETURN(const HostMemory cover, HostMemory::Anonymous(Its::kFrameSize, PageSize::kBase));
+  ASSIGN_OR_RETURN(const HostMemory cover,
+                   HostMemory::Anonymous(Its::kWindowSize, PageSize::kBase));
   RETURN_IF_ERROR(config.memory.Create(kHiddenIts, cover, {.kvm_only = true}).status());
   ASSIGN_OR_RETURN(const HostMemory memory,
                    HostMemory::Anonymous(kQueue.size + kTables.size, PageSize::kBase));

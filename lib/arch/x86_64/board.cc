@@ -149,6 +149,12 @@ void NotePause(Vcpu& vcpu) {
   IOCTL(vcpu.fd(), KVM_KVMCLOCK_CTRL).IgnoreError();
 }
 
+std::vector<uint64_t> IoctlsWhileRunning() {
+  return {KVM_KVMCLOCK_CTRL, KVM_GET_REGS,      KVM_GET_SREGS,   KVM_GET_XSAVE,
+          KVM_GET_XCRS,      KVM_GET_DEBUGREGS, KVM_GET_TSC_KHZ, KVM_GET_MSRS,
+          KVM_GET_LAPIC,     KVM_GET_IRQCHIP,   KVM_GET_CLOCK,   KVM_GET_MSR_INDEX_LIST};
+}
+
 std::string DescribeState(const Vcpu& vcpu) {
   kvm_regs r{};
   kvm_sregs s{};

@@ -20,6 +20,7 @@ namespace {
 
 constexpr size_t kMaxWaitingPackets = 4096;
 constexpr size_t kMaxSockets = 2048;
+constexpr size_t kMaxForwards = 1024;
 constexpr size_t kMaxFrame = 1518;
 
 in_addr InNetwork(uint8_t host) { return {htonl(0x0a00'0200 | host)}; }  // 10.0.2.0/24
@@ -159,6 +160,10 @@ void User::AfterWait() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Backend>> Open(const UserNetwork& config) {
+  if (config.forwards.size() > kMaxForwards) {
+    return OutOfRange("a user network forwards at most {} ports, not {}", kMaxForwards,
+                      config.forwards.size());
+  }
   auto user = std::make_unique<User>(config.host_loopback);
   for (const PortForward& forward : config.forwards) RETURN_IF_ERROR(user->Forward(forward));
   return user;

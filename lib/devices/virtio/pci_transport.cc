@@ -9,7 +9,7 @@ using enum Register;
 
 // Where things are in the BAR.
 constexpr uint64_t kCommon = 0x0000;
-constexpr uint64_t kInterruptStatus = 0x0100;
+constexpr uint64_t kIsr = 0x0100;
 constexpr uint64_t kDeviceConfig = 0x1000;
 constexpr uint64_t kNotify = 0x2000;
 constexpr uint64_t kMsixTable = 0x3000;
@@ -82,7 +82,7 @@ PciTransport::PciTransport(const VirtioIdentity& identity, Wiring& wiring, pci::
   config_.Define(pci::kBar0, 4, place.bar.value(), static_cast<uint32_t>(~(pci::kBarSize - 1)));
   AddCapability(config_, 1, 16, kCommon, 0x38);
   AddCapability(config_, 2, 20, kNotify, 4);  // Its multiplier is 0: all queues share the address.
-  AddCapability(config_, 3, 16, kInterruptStatus, 1);
+  AddCapability(config_, 3, 16, kIsr, 1);
   AddCapability(config_, 4, 16, kDeviceConfig, 256);
   proxy_capability_ = AddCapability(config_, 5, 20, 0, 0);
   config_.Define(proxy_capability_ + kCapabilityBar, 1, 0, 0xff);
@@ -166,7 +166,7 @@ void PciTransport::Read(uint64_t offset, std::span<std::byte> data) {
     msix_.Read(offset - kMsixTable, data);
   } else if (offset >= kDeviceConfig) {
     runner_->ReadConfig(offset - kDeviceConfig, data);
-  } else if (offset == kInterruptStatus) {
+  } else if (offset == kIsr) {
     StoreLittleEndian(runner_->interrupt_status().exchange(0), data);
   } else {
     runner_->Read(kCommonLayout, offset - kCommon, data);

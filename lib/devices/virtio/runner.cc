@@ -49,14 +49,6 @@ Runner::~Runner() {
   if (thread_.joinable()) mailbox_.Post([this] { closing_ = true; });
 }
 
-void Runner::Call(const std::function<void()>& task) {
-  if (std::this_thread::get_id() == thread_.get_id()) {
-    task();
-  } else {
-    mailbox_.Call(task);
-  }
-}
-
 void Runner::Run() {
   PollSet poller;
   while (!closing_) {

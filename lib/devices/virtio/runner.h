@@ -45,7 +45,7 @@ class Runner final : VirtioHost {
   void WriteConfig(uint64_t offset, std::span<const std::byte> data);
 
   // Runs `task` on the device's thread, between turns, and waits for it.
-  void Call(const std::function<void()>& task);
+  void Call(const std::function<void()>& task) { mailbox_.Call(thread_, task); }
 
   // PCI's Bus Master Enable, which Linux clears before it starts another kernel.
   void AllowDma(bool allowed);

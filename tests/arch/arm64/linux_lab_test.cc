@@ -18,8 +18,6 @@ namespace {
 using testing::ContainsRegex;
 
 constexpr auto kSumDisk = "dd if=/dev/vda bs=64k iflag=direct status=none | md5sum";
-// The exception says that the emulator lost its CPU for a while.
-constexpr auto kWarnings = "dmesg -r | grep '^<[0-4]' | grep -v hrtimer";
 
 struct Arm64Linux : testing::TestWithParam<ItsKind> {
   Arm64Linux() {
@@ -41,7 +39,7 @@ struct Arm64Linux : testing::TestWithParam<ItsKind> {
     EXPECT_THAT(guest.Run("grep virtio0-req /proc/interrupts"),
                 ContainsRegex(" [1-9][0-9]+ .*ITS"));
     EXPECT_NEAR(std::stod(guest.Run("date +%s")), static_cast<double>(std::time(nullptr)), 30);
-    EXPECT_EQ(guest.Run(kWarnings), "");
+    EXPECT_EQ(guest.Run(kShowWarnings), "");
 
     ASSERT_EQ(after.its.has_value(), GetParam() == ItsKind::kUser);
     if (after.its && before.its) {
@@ -104,7 +102,7 @@ TEST_P(Arm64Linux, LongLosesNoInterrupt) {
     EXPECT_EQ(guest.Run(kSumDisk), sum);
   }
   EXPECT_EQ(stop("noise"), "4096");
-  EXPECT_EQ(guest.Run(kWarnings), "");
+  EXPECT_EQ(guest.Run(kShowWarnings), "");
   if (const std::optional<ItsStats> its = guest.machine().stats().its) {
     EXPECT_GE(its->invalidations, 200);
     EXPECT_EQ(its->drops + its->command_errors, 0);

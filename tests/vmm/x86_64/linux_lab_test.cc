@@ -33,8 +33,8 @@ void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& mem
     EXPECT_TRUE(std::regex_search(outcome.out, std::regex(fact))) << fact;
   }
   EXPECT_TRUE(outcome.out.find("\n<5>") != std::string::npos);
-  // The one exception says that the emulator lost its CPU for a while, as it does on a busy host.
-  const std::regex is_warning("<[0-4]>(?!.*hrtimer: interrupt took).*");
+  // The exceptions say that the emulator lost its CPU for a while, as it does on a busy host.
+  const std::regex is_warning("<[0-4]>(?!.*(hrtimer: interrupt took|RT throttling)).*");
   std::smatch warning;
   EXPECT_FALSE(std::regex_search(outcome.out, warning, is_warning)) << warning[0];
 }

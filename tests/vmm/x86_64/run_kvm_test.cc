@@ -58,6 +58,10 @@ TEST(VmmRun, RefusesLinuxOnlyOnASoftwareBackend) {
               HasSubstr(ran));
 }
 
+TEST(CustomVmm, TheExampleRunsItsGuest) {
+  EXPECT_EQ(Execute({KVMCORE_BINARY_DIR "/bin/custom_vmm"}).out, "Hello from a guest!\n");
+}
+
 TEST(VmmDoctor, ReportsThisHost) {
   const std::string slots = std::to_string(ProbeHost().max_slots);
   const Outcome text = Execute({VmmPath(), "doctor"});

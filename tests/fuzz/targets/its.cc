@@ -1,43 +1,30 @@
 // Plays a hostile guest against an ITS's registers, queue and tables, as `input` dictates.
-#pragma once
-
-#include <cstring>
-#include <span>
-#include <stdexcept>
-
+#include "fuzz/targets.h"
 #include "support/its_driver.h"
 
-namespace kvmcore {
+namespace kvmcore::fuzz {
+namespace {
 
 class ItsFuzzer {
  public:
-  explicit ItsFuzzer(std::span<const uint8_t> input) : input_(input) {
+  explicit ItsFuzzer(Input input) : input_(input) {
     gic_.driver.Run(
         {gits::Mapc(0, 0), gits::Mapd(0, gic_.driver.Itt(0), 4), gits::Mapti(0, 0, kFirstLpi, 0)});
   }
 
-  // Throws if a promise is broken.
-  ItsStats Run() {
+  uint64_t Run() {
     while (!input_.empty()) Step();
     const ItsStats stats = gic_.its.stats();
     Require(stats.hits + stats.misses == signals_);
     gic_.its.Reset();
     Require(gic_.Signal(0, 0) == Delivery::kDropped);
-    return stats;
+    return stats.commands - stats.command_errors - 3;  // Those of the constructor.
   }
 
  private:
-  static void Require(bool promise) {
-    if (!promise) throw std::logic_error("the ITS broke a promise");
-  }
-
   template <typename T>
   T Take() {
-    T value{};
-    const size_t size = std::min(sizeof(T), input_.size());
-    std::copy_n(input_.begin(), size, reinterpret_cast<uint8_t*>(&value));
-    input_ = input_.subspan(size);
-    return value;
+    return input_.Take(sizeof(T));
   }
   // Mostly small, as meaningful values are.
   uint64_t Id() {
@@ -90,9 +77,13 @@ class ItsFuzzer {
     }
   }
 
-  std::span<const uint8_t> input_;
+  Input input_;
   Gic gic_{2};
   uint64_t signals_ = 0;
 };
 
-}  // namespace kvmcore
+}  // namespace
+
+uint64_t FuzzIts(Input input) { return ItsFuzzer(input).Run(); }
+
+}  // namespace kvmcore::fuzz

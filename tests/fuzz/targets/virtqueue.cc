@@ -1,16 +1,13 @@
 // Fuzzes a virtqueue with a driver that writes anything to its rings, at any time.
-#pragma once
-
 #include "devices/virtio/queue.h"
-#include "fuzz/input.h"
+#include "fuzz/targets.h"
 #include "support/driver_ring.h"
 #include "support/echo_device.h"
 #include "support/memory.h"
 
-namespace kvmcore {
+namespace kvmcore::fuzz {
 
-// Returns how many requests were answered.
-inline int FuzzVirtqueue(FuzzInput input) {
+uint64_t FuzzVirtqueue(Input input) {
   constexpr uint64_t kPages = 4;
   GuestMemory memory;
   for (uint64_t page = 0; page < kPages; ++page) {
@@ -30,7 +27,7 @@ inline int FuzzVirtqueue(FuzzInput input) {
   virtio::Queue queue(memory, nullptr, state, input.Take(4),
                       {[] {}, [&queue](const absl::Status&) { queue.Stop(); }, [] {}});
 
-  int answered = 0;
+  uint64_t answered = 0;
   while (!input.empty()) {
     const uint64_t flags = input.Take(1);
     const bool indirect = flags % 32 == DriverRing::kIndirect;
@@ -55,4 +52,4 @@ inline int FuzzVirtqueue(FuzzInput input) {
   return answered;
 }
 
-}  // namespace kvmcore
+}  // namespace kvmcore::fuzz

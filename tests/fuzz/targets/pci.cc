@@ -1,20 +1,18 @@
 // Fuzzes a running virtio function through its configuration space and its BAR.
-#pragma once
-
-#include "fuzz/input.h"
+#include "fuzz/targets.h"
 #include "support/echo_device.h"
 #include "support/virtio_driver.h"
 
-namespace kvmcore {
+namespace kvmcore::fuzz {
 
-// Throws if a field that is read-only has changed.
-inline void FuzzPci(FuzzInput input) {
+uint64_t FuzzPci(Input input) {
   VirtioDriver driver(std::make_shared<EchoDevice>(), {.memory = 256_KiB});
   const auto fixed_fields = [&] {
     return std::array{driver.Pci(0x00, 4), driver.Pci(0x08, 4), driver.Pci(0x10, 1),
                       driver.FindCapability(5), driver.Pci(driver.FindCapability(0) + 4, 4)};
   };
   const auto before = fixed_fields();
+  const uint8_t status = driver.status();
   while (!input.empty()) {
     const uint64_t kind = input.Take(1);
     const size_t size = size_t{1} << kind % 4;
@@ -29,7 +27,8 @@ inline void FuzzPci(FuzzInput input) {
                     value);
     }
   }
-  if (fixed_fields() != before) throw std::runtime_error("a read-only field was written");
+  Require(fixed_fields() == before);
+  return driver.status() != status ? 1 : 0;
 }
 
-}  // namespace kvmcore
+}  // namespace kvmcore::fuzz

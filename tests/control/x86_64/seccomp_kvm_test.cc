@@ -1,0 +1,62 @@
+// The filter in `vmm`. That every feature works under it is shown by all the tests that run `vmm`.
+#include <sys/syscall.h>
+
+#include "support/api.h"
+
+namespace kvmcore {
+namespace {
+
+void ExpectEveryThreadConfined(pid_t pid) {
+  int confined = 0;
+  for (const std::filesystem::path& thread :
+       std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid))) {
+    const std::string status = Execute({"cat", thread / "status"}).out;
+    if (status.empty()) continue;  // It has just ended.
+    EXPECT_THAT(status, AllOf(HasSubstr("NoNewPrivs:\t1"), HasSubstr("Seccomp:\t2")));
+    ++confined;
+  }
+  EXPECT_GT(confined, 2);
+}
+
+TEST(Confinement, HoldsHoweverAGuestIsStarted) {
+  const ServedVmm configured({VmmPath()});
+  Must(configured.Call("PUT", "/boot-source",
+                       fmt::format(R"({{"kernel_image_path": "{}"}})", GuestPath("counter"))));
+  Must(configured.Call("PUT", "/actions", R"({"action_type": "InstanceStart"})"));
+  ExpectEveryThreadConfined(configured.process.pid());
+
+  // With no API a restore opens no file, and must still leave its working set.
+  const std::string saved = configured.files.path() / "saved";
+  ASSERT_EQ(configured.Ctl({"snapshot", saved}).status, 0);
+  Process restored({VmmPath(), "restore", saved});
+  ASSERT_TRUE(Eventually([&] { return std::filesystem::exists(saved + "/memory.working-set"); }));
+  ExpectEveryThreadConfined(restored.pid());
+  kill(restored.pid(), SIGTERM);
+  EXPECT_EQ(restored.Wait().status, 0);
+}
+
+TEST(Confinement, StopsAnIntruderUnlessItIsTurnedOff) {
+  const ScratchDirectory files;
+  const std::string intruder = KVMCORE_BINARY_DIR "/tests/libintruder.so";
+  const std::string target = files.path() / "made";
+  std::vector<std::string> command = {
+      "env",      "LD_PRELOAD=" + intruder, "INTRUDER_TARGET=" + target, VmmPath(), "run",
+      "--kernel", GuestPath("counter")};
+  const auto intrude = [&] {
+    Process vmm(command);
+    vmm.AwaitOutput("counting");
+    kill(vmm.pid(), SIGUSR1);
+    return vmm.Wait();
+  };
+  const Outcome stopped = intrude();
+  EXPECT_EQ(stopped.status, 128 + SIGABRT);
+  EXPECT_THAT(stopped.err, HasSubstr(fmt::format("filter stopped system call {};", SYS_mkdir)));
+  EXPECT_FALSE(std::filesystem::exists(target));
+
+  command.emplace_back("--no-seccomp");
+  EXPECT_EQ(intrude().status, 0);
+  EXPECT_TRUE(std::filesystem::exists(target));
+}
+
+}  // namespace
+}  // namespace kvmcore

@@ -1,0 +1,119 @@
+// A snapshot's three kinds of file. Their checksums are made right, as an attacker's would be.
+#include <zstd.h>
+
+#include "fuzz/targets.h"
+#include "machine/config_rules.h"
+#include "machine/guest_ram.h"
+#include "machine/saved_state.h"
+#include "snapshot/working_set.h"
+#include "support/files.h"
+#include "support/must.h"
+
+namespace kvmcore::fuzz {
+namespace {
+
+using snapshot::kChunkSize;
+
+std::span<const std::byte> View(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+bool DecodeState(const std::string& bytes) {
+  const absl::StatusOr<SavedState> state = Decode(bytes);
+  if (!state.ok()) return false;
+  Require(Decode(Encode(*state)).ok());
+  Uart::Create({})->Restore(state->console).IgnoreError();
+  const auto config = Resolve(state->config, absl::UnavailableError("no KVM"));
+  if (config.ok()) Require(RamLayout(*config).size <= kMaxMemory);
+  return true;
+}
+
+// Its data begins with a zstd frame of 8 KiB.
+std::string MemoryFileFrom(Input& input, uint64_t size, uint8_t id, const std::string& parent) {
+  snapshot::MemoryFooter footer = {.memory_size = size + input.Mostly(1),
+                                   .is_raw = static_cast<uint32_t>(input.Mostly(2)),
+                                   .parent_path_size = static_cast<uint32_t>(parent.size()),
+                                   .parent = {static_cast<uint8_t>(input.Take(1) % 2)},
+                                   .label = {.magic = snapshot::kMemoryMagic, .id = {id}}};
+  std::string data(footer.is_raw ? size : kChunkSize, '\0');
+  const std::string pages(8_KiB, 'x');
+  const size_t packed =
+      footer.is_raw ? 0 : ZSTD_compress(data.data(), data.size(), pages.data(), pages.size(), 1);
+
+  std::vector<snapshot::Chunk> index(input.Take(1) % 4);
+  for (snapshot::Chunk& chunk : index) {
+    chunk.number = input.Mostly(4);
+    chunk.held = input.Take(2);
+    chunk.data = input.Take(2) & (chunk.held | input.Mostly(1));
+    chunk.offset = input.Mostly(1);
+    chunk.size = (input.Take(1) % 2 != 0 ? packed : std::popcount(chunk.data) * kFrameSize) +
+                 input.Mostly(1);
+    const std::string_view stored = data;
+    chunk.checksum = snapshot::Checksum(
+        View(stored.substr(std::min(chunk.offset, stored.size()), chunk.size)), chunk.number);
+    data += StringOf(chunk);
+  }
+  footer.chunk_count = index.size() + input.Mostly(1);
+  footer.checksum = snapshot::Checksum(index, parent, footer);
+  return data + parent + StringOf(footer);
+}
+
+// Copies all that it is offered, where AddressSanitizer can see.
+struct HungryPager final : PagerAccess {
+  bool Offer(std::span<const Extent> extents, std::span<const std::byte> pages) override {
+    for (const Extent& extent : extents) {
+      std::copy_n(pages.data(), extent.size, bytes.data() + extent.offset);
+      pages = pages.subspan(extent.size);
+    }
+    return true;
+  }
+  absl::Status Peek(Window&, FrameMask&) override { return absl::OkStatus(); }
+  const HostMemory& host() const override { return memory; }
+  absl::Status SetLimit(uint64_t) override { return absl::OkStatus(); }
+  absl::Status Discard(HostRange) override { return absl::OkStatus(); }
+  std::unique_ptr<PageRequester> NewRequester(RequesterOptions) override { return nullptr; }
+  void WakeAll() override {}
+  PagerStats stats() const override { return {}; }
+
+  std::vector<std::byte> bytes = std::vector<std::byte>(16_KiB);
+  const HostMemory memory = HostMemory::Borrow(bytes);
+};
+
+std::string WorkingSetFrom(Input& input) {
+  const std::string extents = input.Bytes(input.Take(1) % 3 * sizeof(Extent));
+  const std::string pages(input.Take(1) % 3 * kFrameSize, 'x');
+  return StringOf(snapshot::Label{.magic = snapshot::kWorkingSetMagic}) +
+         StringOf<uint32_t>(extents.size() / sizeof(Extent) + input.Mostly(1)) +
+         StringOf<uint32_t>(pages.size() + input.Mostly(1)) +
+         StringOf(snapshot::Checksum(View(pages), snapshot::Checksum(View(extents)))) + extents +
+         pages + input.Bytes();
+}
+
+bool ReadMemory(const ScratchDirectory& files, Input& input) {
+  const uint64_t size = input.Take(1) % 64 * kFrameSize;
+  const uint64_t parents = input.Take(1);
+  files.Write("parent", MemoryFileFrom(input, size, 1, parents & 2 ? "memory" : ""));
+  const auto image = snapshot::MemoryImage::Open(
+      files.Write("memory", MemoryFileFrom(input, size, 0, parents & 1 ? "parent" : "")), {});
+  if (!image.ok()) return false;
+
+  std::vector<std::byte> pages(std::min((*image)->size(), size));
+  const bool read = (*image)->Read(0, pages).ok();
+  if (parents & 4 && (*image)->size() == size && (*image)->Verify({}).ok()) Require(read);
+  if (parents & 8) {
+    files.Write("memory.working-set", WorkingSetFrom(input));
+    HungryPager pager;
+    Must(snapshot::StartReplay(**image, pager, {}));
+  }
+  return read;
+}
+
+}  // namespace
+
+uint64_t FuzzSnapshot(Input input) {
+  static const ScratchDirectory files(kMemoryDirectory);
+  const uint64_t kind = input.Take(1) % 3;
+  if (kind == 0) return DecodeState(input.Bytes()) ? 1 : 0;
+  if (kind == 1) return ReadMemory(files, input) ? 1 : 0;
+  return snapshot::ReadState(files.Write("state", input.Bytes())).ok() ? 1 : 0;
+}
+
+}  // namespace kvmcore::fuzz

@@ -1,0 +1,118 @@
+// `vmm ctl`, the API's client for people.
+#include <future>
+
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "flags.h"
+#include "progress_line.h"
+
+namespace vmm {
+namespace {
+
+using kvmcore::ControlRequest;
+using namespace kvmcore::literals;  // NOLINT(google-build-using-namespace)
+
+int Ask(const std::string& socket, const ControlRequest& request) {
+  const absl::Status status = kvmcore::CallControl(socket, request).status();
+  return status.ok() ? kSuccess : Fail(status);
+}
+
+int AskForSnapshot(const std::string& socket, const std::string& directory, bool diff, bool raw) {
+  const nlohmann::json body = {{"directory", std::filesystem::absolute(directory).native()},
+                               {"diff", diff},
+                               {"format", raw ? "raw" : "packed"}};
+  auto answer = std::async(std::launch::async, kvmcore::CallControl, socket,
+                           ControlRequest{"PUT", "/kvmcore/snapshot", Body(body)});
+  {
+    ProgressLine line("saving");
+    while (ProgressLine::visible() &&
+           answer.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
+      const nlohmann::json progress = nlohmann::json::parse(
+          kvmcore::CallControl(socket, {"GET", "/kvmcore/snapshot"}).value_or("{}"));
+      line(progress.value("done_bytes", uint64_t{0}), progress.value("total_bytes", uint64_t{0}));
+    }
+  }
+  const absl::Status status = answer.get().status();
+  return status.ok() ? kSuccess : Fail(status);
+}
+
+int PrintStats(const std::string& socket, bool as_json) {
+  const absl::StatusOr<std::string> body = kvmcore::CallControl(socket, {"GET", "/kvmcore/stats"});
+  if (!body.ok()) return Fail(body.status());
+  const nlohmann::json stats = nlohmann::json::parse(*body);
+  if (as_json) {
+    fmt::print("{}\n", stats.dump(2));
+    return kSuccess;
+  }
+  const nlohmann::json flat = stats.flatten();
+  for (const auto& item : flat.items()) {
+    const bool is_idle_detail = item.value() == 0 && std::ranges::count(item.key(), '/') > 2;
+    if (!is_idle_detail && !item.value().is_null())
+      fmt::print("{:<44}{:>16}\n", item.key().substr(1), item.value().dump());
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+void AddCtl(CLI::App& app, int& status) {
+  struct Flags {
+    std::string socket;
+    uint64_t size = 0;
+    std::string directory;
+    bool json = false;
+    bool diff = false;
+    bool raw = false;
+  };
+  const auto flags = std::make_shared<Flags>();
+  CLI::App& ctl = *app.add_subcommand("ctl", "Control a running guest")->require_subcommand(1);
+  ctl.add_option("--api-sock", flags->socket, "The socket that its vmm was given")
+      ->type_name("SOCKET")
+      ->check(FileName())
+      ->required();
+  const auto add = [&](const char* name, const char* help,
+                       const std::function<ControlRequest()>& request) {
+    return ctl.add_subcommand(name, help)->fallthrough()->callback([flags, request, &status] {
+      status = Ask(flags->socket, request());
+    });
+  };
+  add("pause", "Hold the vCPUs",
+      [] { return ControlRequest{"PATCH", "/vm", R"({"state": "Paused"})"}; });
+  add("resume", "Let them run",
+      [] { return ControlRequest{"PATCH", "/vm", R"({"state": "Resumed"})"}; });
+  add("stop", "End the run at once", [] { return ControlRequest{"PUT", "/kvmcore/stop"}; });
+  add("resize", "Ask the guest to have this much hot-plugged memory",
+      [flags] {
+        if (flags->size % 1_MiB != 0)
+          throw CLI::ValidationError("SIZE", "not a whole number of MiB");
+        return ControlRequest{"PATCH", "/hotplug/memory",
+                              nlohmann::json{{"requested_size_mib", flags->size / 1_MiB}}.dump()};
+      })
+      ->add_option("SIZE", flags->size)
+      ->transform(Size(0, kvmcore::kMaxMemory))
+      ->required();
+  add("limit", "Change the memory limit",
+      [flags] {
+        return ControlRequest{"PATCH", "/kvmcore/memory-limit",
+                              nlohmann::json{{"limit_bytes", flags->size}}.dump()};
+      })
+      ->add_option("SIZE", flags->size)
+      ->transform(Size(kvmcore::kMinMemoryLimit, kvmcore::kMaxMemory))
+      ->required();
+  CLI::App& snapshot =
+      *ctl.add_subcommand("snapshot", "Save the guest, which then goes on")->fallthrough();
+  snapshot.add_option("DIR", flags->directory)->check(FileName())->required();
+  snapshot.add_flag("--diff", flags->diff,
+                    "Only what has changed since its last snapshot or restore");
+  snapshot.add_flag("--raw", flags->raw, "As a sparse image that clones share, and not packed");
+  snapshot.callback([flags, &status] {
+    status = AskForSnapshot(flags->socket, flags->directory, flags->diff, flags->raw);
+  });
+  ctl.add_subcommand("stats", "Print the counters of memslots, the pager, the ITS and KVM")
+      ->fallthrough()
+      ->callback([flags, &status] { status = PrintStats(flags->socket, flags->json); })
+      ->add_flag("--json", flags->json, "Print JSON");
+}
+
+}  // namespace vmm

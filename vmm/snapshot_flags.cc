@@ -1,0 +1,44 @@
+// The flags of `vmm snapshot`.
+#include "flags.h"
+#include "snapshot_commands.h"
+
+namespace vmm {
+
+void AddSnapshotName(CLI::App& app, SnapshotName& name) {
+  app.add_option("DIR", name.path, "The snapshot")->check(FileName())->required();
+  app.add_option("--memory-file", name.memory_file,
+                 "Its memory, if DIR is a state file from Firecracker's route")
+      ->type_name("FILE")
+      ->check(FileName());
+}
+
+void AddSnapshot(CLI::App& app, int& status) {
+  const auto name = std::make_shared<SnapshotName>();
+  const auto to = std::make_shared<SnapshotName>();
+  CLI::App& snapshot =
+      *app.add_subcommand("snapshot", "Look at snapshots, and flatten them")->require_subcommand(1);
+  const auto add = [&](const char* verb, const char* help, int (*act)(const SnapshotName&, bool)) {
+    CLI::App& command = *snapshot.add_subcommand(verb, help);
+    AddSnapshotName(command, *name);
+    const CLI::Option* json = command.add_flag("--json")->description("Print JSON");
+    command.callback([=, &status] { status = act(*name, json->count() != 0); });
+  };
+  add("info", "Say what a snapshot holds and needs", ShowSnapshot);
+  add("verify", "Read and check all of it, and its parents", VerifySnapshot);
+
+  CLI::App& merge =
+      *snapshot.add_subcommand("merge", "Write a diff and its parents as one snapshot");
+  AddSnapshotName(merge, *name);
+  merge.add_option("TO", to->path, "The directory for it, which may be DIR")
+      ->check(FileName())
+      ->required();
+  const CLI::Option* raw =
+      merge.add_flag("--raw")->description("As a sparse image, and not packed");
+  merge.callback([=, &status] {
+    status = MergeSnapshot(
+        *name, *to,
+        raw->count() != 0 ? kvmcore::MemoryFormat::kRaw : kvmcore::MemoryFormat::kPacked);
+  });
+}
+
+}  // namespace vmm
