@@ -64,8 +64,9 @@ class KvmRig {
     Must(arch::EnterKernel(board_, kernel));
     Must(slots_.AddListener(*mirror_));
     const OnCore second(1);
+    toucher_ = std::make_unique<Toucher>(boot_);
     Must(life_.Start());
-    toucher_.Touch({});
+    toucher_->Touch({});
     life_.Pause();
   }
 
@@ -75,18 +76,18 @@ class KvmRig {
 
   void Use(GuestAddress address) {
     life_.Resume();
-    toucher_.Touch({address, kFrameSize});
+    toucher_->Touch({address, kFrameSize});
   }
   void Rest() {
-    toucher_.Touch({});
+    toucher_->Touch({});
     life_.Pause();
   }
 
-  void BeginTouching(GuestRange range) { toucher_.Order(range); }
-  void FinishTouching() { toucher_.Await(); }
+  void BeginTouching(GuestRange range) { toucher_->Order(range); }
+  void FinishTouching() { toucher_->Await(); }
   void Populate(GuestRange range) {
-    toucher_.Touch(range);
-    toucher_.Touch({});
+    toucher_->Touch(range);
+    toucher_->Touch({});
   }
   void Discard(const HostMemory& pages, uint64_t offset, uint64_t size) {
     MustSucceed(madvise(pages.data() + offset, size, MADV_DONTNEED), "madvise");
@@ -102,7 +103,7 @@ class KvmRig {
   Slots slots_;
   arch::Board board_;
   LifeCycle life_{board_, 1, SIGRTMIN};
-  Toucher toucher_{boot_};
+  std::unique_ptr<Toucher> toucher_;
 };
 
 }  // namespace kvmcore::bench
