@@ -25,6 +25,11 @@ foreach(target kvmcore kvmcore_cold)
             $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 endforeach()
 
+if(CMAKE_BUILD_TYPE STREQUAL Release)  # In a larger file, GCC stops inlining address translation.
+  kvmcore_glob(hot memory/*.cc)
+  set_source_files_properties(${hot} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
+
 target_compile_options(kvmcore_cold PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_definitions(kvmcore_cold PRIVATE KVMCORE_VERSION="${PROJECT_VERSION}")
 
