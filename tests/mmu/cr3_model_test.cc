@@ -77,7 +77,7 @@ TEST(Cr3Model, BuiltInHackbenchIsTheRecordedOne) {
 }
 
 TEST(Cr3Model, RefusesWhatIsPastItsLimits) {
-  const Cap cap(2_GiB);  // The model reserves its most tasks' tables.
+  const Cap cap(4_GiB);  // The model reserves its most tasks' tables.
   EXPECT_THAT(Cr3Model::Create({.entries = 0}), FailsWith("1 to 1024 entries"));
   for (const Cr3Scenario& past : {Cr3Scenario{.entries = 1025},
                                   {.shadow_pages = 65537},
@@ -91,7 +91,7 @@ TEST(Cr3Model, RefusesWhatIsPastItsLimits) {
 }
 
 TEST(Cr3Model, LongTakesItsMostTasksAndNoMore) {
-  const Cap cap(2_GiB);
+  const Cap cap(4_GiB);
   const auto model = Must(Cr3Model::Create({}));
   for (uint32_t task = 1; task <= Cr3Model::kMaxLiveTasks; ++task) Must(model->Switch({0, task}));
   EXPECT_EQ(model->Total().guest_faults, 0);
