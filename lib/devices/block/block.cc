@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMaxThreads = 16;
 // The kernel copies cached data while it takes a batch. Small ones let the driver refill meanwhile.
-constexpr int kBatchRequests = 32;
+constexpr int kBatchRequests = 16;
 constexpr uint64_t kBatchBytes = 256_KiB;
 
 class Block final : public BlockDevice {
