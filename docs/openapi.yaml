@@ -114,7 +114,7 @@ paths:
       responses: *done
   /snapshot/create:
     put:
-      summary: After the start, writes a raw snapshot.
+      summary: After the start, writes a snapshot whose memory file is as Firecracker's is.
       requestBody:
         content:
           application/json:
@@ -137,6 +137,7 @@ paths:
                 mem_file_path: *text
                 mem_backend: {type: object, required: [backend_type, backend_path], properties: {backend_type: {type: string, enum: [File, Uffd]}, backend_path: *text}}
                 resume_vm: {type: boolean}
+                huge_pages: {type: string, enum: [Snapshot, None]}
                 track_dirty_pages: {type: boolean}
                 enable_diff_snapshots: {type: boolean, deprecated: true}
                 network_overrides: {type: array, items: {type: object, required: [iface_id, host_dev_name], properties: {iface_id: *id, host_dev_name: *text}}}
@@ -263,5 +264,6 @@ components:
       properties:
         memslots: &counters {type: object, additionalProperties: *count}
         pager: {type: object, properties: {fault_latency_log2_us: {type: array, items: *count}}, additionalProperties: *count}
+        disks: {type: object, additionalProperties: *counters}
         its: *counters
         kvm: {type: object, properties: {vm: *counters, vcpus: *counters}}

@@ -2,10 +2,12 @@
 #   *_kvm_test.cc   kvm_tests    any /dev/kvm, and userfaultfd
 #   *_lab_test.cc   lab_tests    the lab, or KVM on hardware, and the Debian guest
 #   *_test.cc       unit_tests   nothing
+# Those in released/ make released_tests, which tests/scripts/released runs.
+kvmcore_glob(released released/*_test.cc)
 kvmcore_glob(kvm *_kvm_test.cc)
 kvmcore_glob(lab *_lab_test.cc)
 kvmcore_glob(unit *_test.cc)
-list(REMOVE_ITEM unit ${kvm} ${lab})
+list(REMOVE_ITEM unit ${kvm} ${lab} ${released})
 
 add_library(test_main OBJECT support/main.cc)
 target_link_libraries(test_main PUBLIC support GTest::gmock)
@@ -14,7 +16,7 @@ target_compile_definitions(test_main PUBLIC KVMCORE_SANITIZED=${kvmcore_sanitize
 # Optimizing test bodies takes far longer than running them.
 target_compile_options(test_main PUBLIC -O0)
 
-foreach(kind unit kvm lab)
+foreach(kind unit kvm lab released)
   add_executable(${kind}_tests ${${kind}})
   kvmcore_unite_by_directory(${kind}_tests)
   target_link_libraries(${kind}_tests PRIVATE test_main)
@@ -22,7 +24,10 @@ foreach(kind unit kvm lab)
   add_dependencies(${kind}_tests vmm kvmcore_examples)
 endforeach()
 
-add_library(intruder MODULE control/intruder.cc)
+target_link_libraries(released_tests PRIVATE nlohmann_json::nlohmann_json)
+target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/vmm/outlet.cc)
+
+add_library(intruder MODULE confine/intruder.cc)
 add_dependencies(kvm_tests intruder)
 
 kvmcore_glob(targets fuzz/targets/*.cc)

@@ -29,7 +29,7 @@ int ServeApi(ApiFlags& flags) {
   machine.transport = flags.enable_pci ? kvmcore::Transport::kPci : kvmcore::Transport::kMmio;
   if (flags.options.socket.empty()) flags.options.socket = "/run/firecracker.socket";
   if (flags.no_api) flags.options.socket.clear();
-  return Run(flags.options, [&](kvmcore::Control& control, const kvmcore::MachineConfig&) {
+  return Run(flags.options, [&](kvmcore::Control& control) {
     absl::Status status = control.Call({"PUT", "/logger", logger}).status();
     if (status.ok() && !flags.metrics_path.empty()) {
       status = control.Call({"PUT", "/metrics", metrics}).status();
@@ -55,7 +55,8 @@ void AddApi(CLI::App& app, int& status) {
                           ->type_name("FILE")
                           ->check(FileName());
   api.add_flag("--no-api", flags->no_api, "Make no socket")->needs(file);
-  AddNoSeccomp(api, flags->options);
+  AddConfinement(api, flags->options);
+  AddOnReboot(api, flags->options);
   api.add_flag("--enable-pci", flags->enable_pci, "Put the devices on PCI, not MMIO");
   api.add_option("--http-api-max-payload-size", flags->options.max_body_size,
                  "In bytes (default 51200)")

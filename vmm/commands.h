@@ -13,9 +13,8 @@ inline constexpr int kSuccess = 0;
 inline constexpr int kFailure = 1;
 inline constexpr int kWrongCall = 2;
 
-// Starts a machine, or leaves that to the API's clients. It gets `ControlOptions::machine`, now
-// joined to this process's streams.
-using Launch = std::function<absl::Status(kvmcore::Control&, const kvmcore::MachineConfig&)>;
+// Starts a machine from `Control::config`, or leaves that to the API's clients.
+using Launch = std::function<absl::Status(kvmcore::Control&)>;
 
 int Run(kvmcore::ControlOptions options, const Launch& launch);
 int Doctor(bool json);

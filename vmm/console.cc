@@ -19,15 +19,27 @@ constexpr size_t kMaxTypeAhead = 1 << 20;
 
 }  // namespace
 
-Console::Console() : room_(eventfd(0, EFD_CLOEXEC)), quit_(eventfd(0, EFD_CLOEXEC)) {}
+Console::Console()
+    : wake_(eventfd(0, EFD_CLOEXEC)), output_(STDOUT_FILENO, [this] {
+        output_failed_ = true;
+        Wake();
+      }) {}
 
 kvmcore::SerialPeer Console::Peer() {
-  return {.on_output = [this](std::string_view output) { Print(output); },
-          .on_room = [this] { eventfd_write(room_.get(), 1); }};
+  return {.on_output = [this](std::string_view output) { output_.Write(output); },
+          .on_room = [this] { Wake(); }};
 }
 
-absl::StatusOr<kvmcore::StopReason> Console::Attend(kvmcore::Machine& machine) {
-  if (!room_ || !quit_) return absl::ResourceExhaustedError("out of file descriptors");
+void Console::Wake() const { eventfd_write(wake_.get(), 1); }
+
+void Console::ResumeSoon() {
+  resume_soon_ = true;
+  Wake();
+}
+
+absl::StatusOr<kvmcore::StopReason> Console::Attend(kvmcore::Machine& machine,
+                                                    const std::function<void()>& stop) {
+  if (!wake_) return absl::ResourceExhaustedError("out of file descriptors");
   const bool has_input = !InBackground();
   std::optional<RawTerminal> terminal;
   if (has_input && isatty(STDIN_FILENO) != 0) {
@@ -35,56 +47,38 @@ absl::StatusOr<kvmcore::StopReason> Console::Attend(kvmcore::Machine& machine) {
     terminal.emplace();
   }
 
+  run_ended_ = false;
   const std::jthread input([&] {
-    ForwardInput(machine, has_input, terminal.has_value());
-    machine.Stop();
+    if (ForwardInput(machine, has_input, terminal.has_value())) stop();
   });
   absl::StatusOr<kvmcore::StopReason> reason = machine.Wait();
-  Release();
-  if (output_error_ != 0)
-    return absl::ErrnoToStatus(output_error_, "cannot write to standard output");
+  run_ended_ = true;
+  Wake();
   return reason;
 }
 
-void Console::Print(std::string_view output) {
-  while (!output.empty()) {
-    std::array<pollfd, 2> ready = {{{STDOUT_FILENO, POLLOUT, 0}, {quit_.get(), POLLIN, 0}}};
-    TEMP_FAILURE_RETRY(poll(ready.data(), ready.size(), -1));
-    if (ready[0].revents == 0) return;
-    const ssize_t written = write(STDOUT_FILENO, output.data(), output.size());
-    if (written >= 0) {
-      output.remove_prefix(written);
-    } else if (errno != EAGAIN && errno != EINTR) {
-      output_error_ = errno;
-      Release();
-      return;
-    }
-  }
-}
-
-void Console::ForwardInput(kvmcore::Machine& machine, bool has_input, bool interactive) {
-  std::string pending;
+bool Console::ForwardInput(kvmcore::Machine& machine, bool has_input, bool interactive) {
   bool at_end = !has_input;
-  while (true) {
-    pending.erase(0, machine.SendToConsole(pending));
-    const bool want_input = !at_end && (interactive || pending.empty());
-    std::array<pollfd, 3> ready = {{{quit_.get(), POLLIN, 0},
-                                    {room_.get(), POLLIN, 0},
-                                    {want_input ? STDIN_FILENO : -1, POLLIN, 0}}};
-    TEMP_FAILURE_RETRY(poll(ready.data(), ready.size(), -1));
-    if (ready[0].revents != 0) return;
-    if (eventfd_t ignored = 0; ready[1].revents != 0) eventfd_read(room_.get(), &ignored);
-    if (ready[2].revents == 0) continue;
+  while (!run_ended_ && !output_failed_) {
+    pending_.erase(0, machine.SendToConsole(pending_));
+    const bool want_input = !at_end && (interactive || pending_.empty());
+    std::array<pollfd, 2> ready = {
+        {{wake_.get(), POLLIN, 0}, {want_input ? STDIN_FILENO : -1, POLLIN, 0}}};
+    if (TEMP_FAILURE_RETRY(poll(ready.data(), ready.size(), resume_soon_ ? 1000 : -1)) == 0) {
+      resume_soon_ = false;
+      machine.Resume();
+    }
+    if (eventfd_t ignored = 0; ready[0].revents != 0) eventfd_read(wake_.get(), &ignored);
+    if (ready[1].revents == 0) continue;
 
     std::array<char, 4096> buffer;
     const ssize_t count = read(STDIN_FILENO, buffer.data(), buffer.size());
     at_end = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
     const std::string_view input(buffer.data(), std::max<ssize_t>(count, 0));
-    if (interactive && input.find(kEscapeKey) != std::string_view::npos) Release();
-    if (pending.size() < kMaxTypeAhead) pending += input;
+    if (interactive && input.find(kEscapeKey) != std::string_view::npos) return true;
+    if (pending_.size() < kMaxTypeAhead) pending_ += input;
   }
+  return output_failed_;
 }
-
-void Console::Release() { eventfd_write(quit_.get(), 1); }
 
 }  // namespace vmm

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <atomic>
-#include <string_view>
+#include <functional>
 
 #include <absl/status/statusor.h>
 
 #include "kvmcore/base/fd.h"
 #include "kvmcore/machine/machine.h"
+#include "outlet.h"
 
 namespace vmm {
 
@@ -15,21 +16,29 @@ class Console {
  public:
   Console();
 
-  // For the machine's configuration. The console must outlive that machine.
+  // For a machine's configuration. The console must outlive that machine.
   kvmcore::SerialPeer Peer();
 
-  // Waits until a started `machine` stops, the escape key is pressed or standard output fails.
-  absl::StatusOr<kvmcore::StopReason> Attend(kvmcore::Machine& machine);
-  // Ends the run, and every wait for a stream. Thread-safe.
-  void Release();
+  // Forwards input until a started `machine` stops. The escape key calls `stop`, and so does a
+  // failure of standard output.
+  absl::StatusOr<kvmcore::StopReason> Attend(kvmcore::Machine& machine,
+                                             const std::function<void()>& stop);
+  // Has `Attend` resume the machine in a second. Thread-safe.
+  void ResumeSoon();
+
+  Outlet& output() { return output_; }
 
  private:
-  void Print(std::string_view output);
-  void ForwardInput(kvmcore::Machine& machine, bool has_input, bool interactive);
+  // Returns whether the run is to be stopped.
+  bool ForwardInput(kvmcore::Machine& machine, bool has_input, bool interactive);
+  void Wake() const;
 
-  const kvmcore::Fd room_;  // An eventfd: the guest can take more input.
-  const kvmcore::Fd quit_;  // An eventfd: stop waiting for either stream.
-  std::atomic<int> output_error_ = 0;
+  const kvmcore::Fd wake_;  // An eventfd: the guest has room for input, or one of these is set.
+  std::atomic<bool> run_ended_ = false;
+  std::atomic<bool> output_failed_ = false;
+  std::atomic<bool> resume_soon_ = false;
+  std::string pending_;  // Input for which the guest had no room.
+  Outlet output_;
 };
 
 }  // namespace vmm

@@ -17,6 +17,8 @@ void PrintHostJson(const kvmcore::HostReport& host) {
   };
   nlohmann::ordered_json report = {{"kvm", describe(host.kvm)},
                                    {"userfaultfd", describe(host.userfaultfd)}};
+  // It is optional, and a script may look for any other check that is not usable.
+  report["landlock"] = host.landlock.ok();
   if (host.kvm.ok()) {
     report["kvm"]["backend"] = host.hardware_backed ? "hardware" : "software";
     report["kvm"]["max_vcpus"] = host.max_vcpus;
@@ -42,6 +44,7 @@ void PrintHostText(const kvmcore::HostReport& host) {
     row("slot limit", host.max_slots);
   }
   row("userfaultfd", describe(host.userfaultfd));
+  row("Landlock", describe(host.landlock));
 }
 
 }  // namespace

@@ -53,12 +53,8 @@ inline CLI::Validator Count(uint32_t least, uint32_t most) {
   return {to_plain, ""};
 }
 
-inline void AddNoSeccomp(CLI::App& app, kvmcore::ControlOptions& options) {
-  options.seccomp = !KVMCORE_SANITIZED;
-  app.add_flag_callback(
-      "--no-seccomp", [&options] { options.seccomp = false; },
-      "Run without the system call filter");
-}
+void AddConfinement(CLI::App& app, kvmcore::ControlOptions& options);
+void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options);
 
 // Of a request that is made from flags.
 inline std::string Body(const nlohmann::json& value) try {

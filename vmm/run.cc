@@ -1,54 +1,131 @@
+// Sees a guest through from its launch to the process's exit.
 #include <sys/resource.h>
 
 #include <atomic>
-#include <cstdio>
+#include <mutex>
+#include <string>
+
+#include <fmt/core.h>
 
 #include "commands.h"
 #include "console.h"
+#include "deadline.h"
 #include "signals.h"
+#include "terminal.h"
 
 namespace vmm {
 namespace {
 
-int Supervise(kvmcore::Control& control, Console& console, const kvmcore::MachineConfig& base,
-              const Launch& launch) {
-  absl::Status status = launch(control, base);
-  if (status.ok()) status = control.Serve();
-  if (!status.ok()) return Fail(status);
-  kvmcore::Machine* machine = control.AwaitMachine();
-  if (machine == nullptr) return kSuccess;
+using kvmcore::StopReason;
 
-  const absl::StatusOr<kvmcore::StopReason> reason = console.Attend(*machine);
-  if (!reason.ok()) return Fail(reason.status());
-  if (*reason == kvmcore::StopReason::kTripleFault) {
-    std::fputs("vmm: the guest reset itself with a triple fault\n", stderr);
-  }
-  return kSuccess;
+// A guest's connections can take more descriptors than the usual soft limit.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
+
+class Supervisor {
+ public:
+  explicit Supervisor(kvmcore::ControlOptions options) : options_(std::move(options)) {
+    options_.on_stop = [this] { Hurry(); };
+    options_.machine.console = console_.Peer();
+    options_.machine.on_device_failure = [this](const absl::Status& why) { Warn("", why); };
+    options_.machine.on_warning = [this](const absl::Status& why) {
+      Warn("warning: ", why);
+      // With no API, nobody else could resume a guest that a full disk has paused.
+      if (absl::IsResourceExhausted(why) && options_.socket.empty()) console_.ResumeSoon();
+    };
+  }
+
+  int Run(const Launch& launch) {
+    absl::StatusOr<std::unique_ptr<kvmcore::Control>> control = kvmcore::Control::Create(options_);
+    if (!control.ok()) return Fail(control.status());
+    const std::jthread watcher = signals_.Watch([&] { (*control)->Stop(); });
+    absl::Status status = launch(**control);
+    if (status.ok()) status = (*control)->Serve();
+    if (status.ok()) status = AttendEachBoot(**control);
+    status.Update(FinishOutput());
+    if (!status.ok()) {
+      Say(std::string(status.message()));
+      exit_status_ = kFailure;
+    }
+    messages_.Drain();
+    (*control)->Stop();
+    return exit_status_;
+  }
+
+ private:
+  static constexpr int kMaxWarnings = 20;  // A guest could otherwise fill the operator's log.
+
+  absl::Status AttendEachBoot(kvmcore::Control& control) {
+    while (kvmcore::Machine* machine = control.AwaitMachine()) {
+      const absl::StatusOr<StopReason> reason = console_.Attend(*machine, [&] { control.Stop(); });
+      if (!reason.ok()) return reason.status();
+      if (*reason == StopReason::kPanic) return absl::AbortedError("the guest's kernel panicked");
+      if (*reason == StopReason::kTripleFault) Say("the guest reset itself with a triple fault");
+      const bool rebooted = *reason == StopReason::kReboot || *reason == StopReason::kTripleFault;
+      if (!rebooted || !options_.restartable) break;
+      if (absl::Status restarted = control.Restart(); !restarted.ok()) return restarted;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status FinishOutput() {
+    Outlet& output = console_.output();
+    output.Drain();
+    if (output.dropped() != 0) {
+      Say(fmt::format("warning: {} of the guest's output was lost, because nobody read it",
+                      kvmcore::FormatSize(output.dropped())));
+    }
+    return absl::ErrnoToStatus(output.error(), "cannot write to standard output");
+  }
+
+  void Say(const std::string& message) { messages_.Write("vmm: " + message + '\n'); }
+
+  void Warn(const std::string& prefix, const absl::Status& why) {
+    const std::scoped_lock lock(warnings_mutex_);
+    const bool is_news = std::exchange(last_warning_, why) != why;
+    if (is_news && ++warnings_ <= kMaxWarnings) Say(prefix + std::string(why.message()));
+  }
+
+  void Hurry() {
+    deadline_.Arm();
+    console_.output().Hurry();
+    messages_.Hurry();
+  }
+
+  // What is left undone is what a kill would leave, which every file format survives.
+  [[noreturn]] void ExitAtOnce() {
+    RawTerminal::RestoreIfAny();
+    if (!options_.socket.empty()) unlink(options_.socket.c_str());
+    if (signals_.lost_a_mapped_file()) {
+      Say("a file that is mapped as the guest's memory was truncated, or cannot be read");
+      exit_status_ = kFailure;
+    }
+    signals_.DieOfInterruption();
+    _exit(exit_status_);
+  }
+
+  kvmcore::ControlOptions options_;
+  EndSignals signals_;
+  Console console_;
+  Outlet messages_{STDERR_FILENO};
+  std::atomic<int> exit_status_ = kSuccess;
+  std::mutex warnings_mutex_;
+  absl::Status last_warning_;
+  int warnings_ = 0;
+  Deadline deadline_{[this] { ExitAtOnce(); }};
+};
 
 }  // namespace
 
 int Run(kvmcore::ControlOptions options, const Launch& launch) {
-  // A guest's connections can take more descriptors than the usual soft limit.
-  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
+  RaiseDescriptorLimit();
   if (options.seccomp) ReportForbiddenCalls();
-  EndSignals signals;
-  Console console;
-  options.machine.console = console.Peer();
-  options.on_stop = [&console] { console.Release(); };
-  std::atomic<uint64_t> failures = 0;
-  options.machine.on_device_failure = [&failures](const absl::Status& why) {
-    if (++failures <= 20) Fail(why);  // A guest could otherwise fill the log.
-  };
-  const auto control = kvmcore::Control::Create(options);
-  if (!control.ok()) return Fail(control.status());
-  const std::jthread watcher = signals.Watch([&] { (*control)->Stop(); });
-  const int status = Supervise(**control, console, options.machine, launch);
-  (*control)->Stop();
-  return status;
+  options.confine_early = true;
+  return Supervisor(std::move(options)).Run(launch);
 }
 
 }  // namespace vmm

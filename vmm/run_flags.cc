@@ -27,7 +27,7 @@ void AddHostSide(CLI::App& run, kvmcore::ControlOptions& options) {
   run.add_option("--api-sock", options.socket, "Serve the API, as vmm ctl needs")
       ->type_name("SOCKET")
       ->check(FileName());
-  AddNoSeccomp(run, options);
+  AddConfinement(run, options);
   CLI::Option* limit =
       run.add_option_function<uint64_t>(
              "--memory-limit", [&config](uint64_t bytes) { config.memory_limit = bytes; },
@@ -70,6 +70,25 @@ void AddDevices(CLI::App& run, kvmcore::MachineConfig& config) {
 
 }  // namespace
 
+void AddConfinement(CLI::App& app, kvmcore::ControlOptions& options) {
+  options.seccomp = !KVMCORE_SANITIZED;
+  CLI::Option* unconfined = app.add_flag_callback(
+      "--no-seccomp", [&options] { options.seccomp = false; },
+      "Run without the system call filter, and free to open any file");
+  app.add_option("--allow-dir", options.directories,
+                 "Open files only here, beside those that other flags name; repeatable")
+      ->type_name("DIR")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->allow_extra_args(false)
+      ->excludes(unconfined);
+}
+
+void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options) {
+  AddChoice(app, "--on-reboot", options.restartable,
+            std::map<std::string, bool>{{"exit", false}, {"restart", true}},
+            "What the guest's reboot does (default exit)");
+}
+
 void AddRun(CLI::App& app, int& status) {
   const auto options = std::make_shared<kvmcore::ControlOptions>();
   kvmcore::MachineConfig* config = &options->machine;
@@ -100,11 +119,12 @@ void AddRun(CLI::App& app, int& status) {
                                                     {"user", kvmcore::ItsKind::kUser}},
             "On arm64, whose ITS translates MSIs: KVM's (the default) or kvmcore's");
   AddDevices(run, *config);
+  AddOnReboot(run, *options);
   run.add_flag("--allow-software-kvm", config->allow_software_kvm,
                "Try Linux even on a KVM with no VMX or SVM behind it");
   run.callback([options, &status] {
-    status = Run(*options, [](kvmcore::Control& control, const kvmcore::MachineConfig& joined) {
-      auto machine = kvmcore::Machine::Create(joined);
+    status = Run(*options, [](kvmcore::Control& control) {
+      auto machine = kvmcore::Machine::Create(control.config());
       return machine.ok() ? control.Start(*std::move(machine)) : machine.status();
     });
   });

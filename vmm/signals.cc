@@ -13,6 +13,19 @@
 #include "kvmcore/base/fd.h"
 
 namespace vmm {
+namespace {
+
+std::atomic<int> bus_errors = -1;  // An eventfd. A signal handler has no other way to reach it.
+
+void HoldThreadAtBusError(int signal, siginfo_t* info, void* /*context*/) {
+  if (info->si_code == BUS_ADRERR && eventfd_write(bus_errors, 1) == 0) {
+    while (true) poll(nullptr, 0, -1);
+  }
+  std::signal(signal, SIG_DFL);
+  raise(signal);
+}
+
+}  // namespace
 
 void ReportForbiddenCalls() {
   struct sigaction action{};
@@ -39,10 +52,16 @@ EndSignals::EndSignals() {
     if (action.sa_handler != SIG_IGN) sigaddset(&signals_, signal);  // As under nohup.
   }
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+
+  bus_errors = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = HoldThreadAtBusError;
+  sigaction(SIGBUS, &action, nullptr);
 }
 
-EndSignals::~EndSignals() {
-  if (caught_ == 0 || caught_ == SIGTERM) return;
+void EndSignals::DieOfInterruption() const {
+  if (caught_ != SIGINT && caught_ != SIGHUP) return;
   raise(caught_);
   pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
 }
@@ -52,12 +71,17 @@ std::jthread EndSignals::Watch(const std::function<void()>& stop) {
     const kvmcore::Fd signals(signalfd(-1, &signals_, SFD_CLOEXEC | SFD_NONBLOCK));
     const kvmcore::Fd ended(eventfd(0, EFD_CLOEXEC));
     const std::stop_callback on_end(token, [&] { eventfd_write(ended.get(), 1); });
-    std::array<pollfd, 2> ready = {{{signals.get(), POLLIN, 0}, {ended.get(), POLLIN, 0}}};
+    std::array<pollfd, 3> ready = {
+        {{signals.get(), POLLIN, 0}, {ended.get(), POLLIN, 0}, {bus_errors, POLLIN, 0}}};
     while (signals && ended && !token.stop_requested()) {
       poll(ready.data(), ready.size(), -1);
       if (signalfd_siginfo info{}; read(signals.get(), &info, sizeof(info)) > 0) {
         caught_ = static_cast<int>(info.ssi_signo);
         pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+        stop();
+      }
+      if (eventfd_t count = 0; eventfd_read(bus_errors, &count) == 0) {
+        caught_ = SIGBUS;
         stop();
       }
     }

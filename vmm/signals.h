@@ -12,14 +12,18 @@ namespace vmm {
 void ReportForbiddenCalls();
 
 // Turns SIGTERM, SIGINT and SIGHUP into a call. It blocks them, so make it before any thread that
-// would not.
+// would not. A touch of a mapped file that has been truncated makes the same call, and that thread
+// goes no further. One at a time.
 class EndSignals {
  public:
   EndSignals();
   EndSignals(const EndSignals&) = delete;
   EndSignals& operator=(const EndSignals&) = delete;
+  ~EndSignals() { DieOfInterruption(); }
+
   // After SIGINT or SIGHUP, dies of it, as a shell expects.
-  ~EndSignals();
+  void DieOfInterruption() const;
+  bool lost_a_mapped_file() const { return caught_ == SIGBUS; }
 
   // Until the result goes, the first signal calls `stop`, and a second kills at once.
   std::jthread Watch(const std::function<void()>& stop);

@@ -31,19 +31,6 @@ absl::Status Override(const MachineConfig& given, MachineConfig& config) {
   return absl::OkStatus();
 }
 
-// Those that `given` does not replace.
-void WarnOfWrittenDisks(const MachineConfig& given, const MachineConfig& config,
-                        const std::filesystem::path& state) {
-  std::error_code ignored;
-  for (const kvmcore::DiskConfig& disk : std::span(config.disks).subspan(given.disks.size())) {
-    if (disk.read_only || last_write_time(disk.path, ignored) <= last_write_time(state, ignored))
-      continue;
-    fmt::print(stderr,
-               "vmm: warning: {} was written after the snapshot, and the guest may corrupt it\n",
-               absl::Utf8SafeCHexEscape(disk.path.native()));
-  }
-}
-
 void PrintJson(const ordered_json& value) {
   fmt::print("{}\n", value.dump(2, ' ', false, ordered_json::error_handler_t::replace));
 }
@@ -96,12 +83,13 @@ void PrintRow(const std::string& key, const ordered_json& value) {
 }  // namespace
 
 int Restore(const SnapshotName& name, const kvmcore::ControlOptions& options, bool eager) {
-  return Run(options, [&](kvmcore::Control& control, const MachineConfig& given) {
+  return Run(options, [&](kvmcore::Control& control) {
+    const MachineConfig given = control.config();
     const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());
     if (!snapshot.ok()) return snapshot.status();
     MachineConfig config = snapshot->config(given);
     if (absl::Status status = Override(given, config); !status.ok()) return status;
-    WarnOfWrittenDisks(given, config, name.files().state);
+    for (const absl::Status& warning : snapshot->CheckDisks(config)) config.on_warning(warning);
     ProgressLine line("loading");
     auto machine =
         kvmcore::Machine::Restore(*snapshot, config, {.eager = eager, .progress = std::ref(line)});

@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 
 namespace vmm {
 namespace {
 
 termios saved_mode;  // A signal handler has no other way to reach it.
+std::atomic<bool> is_raw = false;
 
 void SetMode(const termios& mode) {
   if (!InBackground()) tcsetattr(STDIN_FILENO, TCSANOW, &mode);
@@ -52,13 +54,17 @@ void CatchFatalSignals() {
 
 RawTerminal::RawTerminal() {
   tcgetattr(STDIN_FILENO, &saved_mode);
+  is_raw = true;
   CatchFatalSignals();
   std::signal(SIGTSTP, RestoreAndStop);
   std::signal(SIGCONT, EnterRawMode);
   EnterRawMode(0);
 }
 
-RawTerminal::~RawTerminal() {
+RawTerminal::~RawTerminal() { RestoreIfAny(); }
+
+void RawTerminal::RestoreIfAny() {
+  if (!is_raw.exchange(false)) return;
   std::signal(SIGCONT, SIG_DFL);
   Restore();
 }

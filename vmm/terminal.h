@@ -11,6 +11,9 @@ class RawTerminal {
   RawTerminal(const RawTerminal&) = delete;
   RawTerminal& operator=(const RawTerminal&) = delete;
   ~RawTerminal();
+
+  // For an exit that destroys nothing.
+  static void RestoreIfAny();
 };
 
 // Whether standard input is the terminal of another foreground job, and so not ours to touch.

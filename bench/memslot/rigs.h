@@ -102,7 +102,8 @@ class KvmRig {
   const std::unique_ptr<SlotMirror> mirror_ = Must(SlotMirror::Attach(vm_->fd(), nothing_));
   Slots slots_;
   arch::Board board_;
-  LifeCycle life_{board_, 1, SIGRTMIN};
+  const MachineConfig one_vcpu_;
+  LifeCycle life_{board_, one_vcpu_};
   std::unique_ptr<Toucher> toucher_;
 };
 

@@ -58,6 +58,7 @@ class Supervisor {
  public:
   // Acts on what KVM or a device reports.
   virtual void Handle(VcpuEvent event) = 0;
+  virtual void HandlePanic() = 0;
   // Runs `task` while no thread is inside a vCPU ioctl. Its failure ends the run.
   virtual void WhileVcpusWait(absl::FunctionRef<absl::Status()> task) = 0;
 
@@ -84,6 +85,8 @@ class Chipset {
   virtual std::optional<ItsStats> its_stats() { return std::nullopt; }
   virtual uint64_t its_pauses() const { return 0; }
   virtual absl::Status SendCtrlAltDel() = 0;
+  // Of the reset that the guest has just asked for.
+  virtual bool ResetIsWarm(Vcpus vcpus) const = 0;
 
   // With the vCPUs, which are at rest. Saving may write to guest memory, and restoring read it.
   virtual absl::StatusOr<BoardState> Save(const Kvm& kvm, Vcpus vcpus) = 0;

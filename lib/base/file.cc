@@ -52,6 +52,15 @@ absl::Status InputFile::CheckHolds(uint64_t offset, uint64_t size) const {
                          name_, size_, size, offset);
 }
 
+absl::Status InputFile::CheckNotShrunk() const {
+  struct stat info{};
+  if (fstat(fd(), &info) != 0 || std::cmp_greater_equal(info.st_size, size_)) {
+    return absl::OkStatus();
+  }
+  return DataLoss("{} was truncated from {} to {} bytes while it was in use", name_, size_,
+                  info.st_size);
+}
+
 absl::Status InputFile::Read(uint64_t offset, std::span<std::byte> buffer) const {
   RETURN_IF_ERROR(CheckHolds(offset, buffer.size()));
   return ReadAll(fd(), name_, offset, buffer);

@@ -1,6 +1,8 @@
 // Files that are read and written at given offsets. Thread-safe.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -18,6 +20,16 @@ absl::Status ReadAll(int fd, std::string_view name, uint64_t offset, std::span<s
 absl::Status WriteAll(int fd, std::string_view name, uint64_t offset,
                       std::span<const std::byte> buffer);
 
+// In nanoseconds since 1970. Only a regular file keeps it, and for any other it is 0.
+inline int64_t ModificationTime(const struct stat& info) {
+  return S_ISREG(info.st_mode) ? info.st_mtim.tv_sec * 1'000'000'000 + info.st_mtim.tv_nsec : 0;
+}
+
+inline int64_t ModificationTime(const std::filesystem::path& path) {
+  struct stat info{};
+  return stat(path.c_str(), &info) == 0 ? ModificationTime(info) : 0;
+}
+
 // A regular file whose size is known.
 class InputFile {
  public:
@@ -33,6 +45,8 @@ class InputFile {
 
   // Fails, calling the file truncated, unless it holds all of these bytes.
   absl::Status CheckHolds(uint64_t offset, uint64_t size) const;
+  // Fails if someone has cut it short since it was opened.
+  absl::Status CheckNotShrunk() const;
   // Fills all of `buffer`, or fails.
   absl::Status Read(uint64_t offset, std::span<std::byte> buffer) const;
 

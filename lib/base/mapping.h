@@ -36,4 +36,7 @@ class Mapping {
 // What one entry of the second-lowest page table maps: 2 MiB with 4 KiB pages.
 uint64_t HugePageSize();
 
+// Of `PageSize::kHuge`.
+inline constexpr uint64_t kReservedPageSize = uint64_t{2} << 20;
+
 }  // namespace kvmcore

@@ -9,17 +9,11 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "base/extent.h"
 #include "base/status.h"
 #include "kvmcore/base/units.h"
 
 namespace kvmcore {
-
-struct Extent {
-  uint64_t offset;
-  uint64_t size;
-
-  uint64_t end() const { return offset + size; }
-};
 
 inline constexpr uint64_t kWindowSize = 2_MiB;
 using FrameMask = std::bitset<kWindowSize / kFrameSize>;

@@ -10,8 +10,6 @@
 namespace kvmcore {
 namespace {
 
-constexpr size_t kMaxCmdlineLength = 64_KiB - 1;  // Whatever the kernel claims.
-
 // `needed` is where memory would have to end.
 absl::Status DoesNotFit(const InputFile& file, GuestAddress needed, const BootRoom& room) {
   const std::string size = FormatSize(AlignUp(std::min(needed - room.base, 1_TiB), 1_MiB));
@@ -24,7 +22,7 @@ absl::Status DoesNotFit(const InputFile& file, GuestAddress needed, const BootRo
 }
 
 absl::Status CheckCmdline(std::string_view cmdline, const KernelImage& image) {
-  const size_t limit = std::min(image.max_cmdline_length, kMaxCmdlineLength);
+  const size_t limit = CmdlineLimit(image);
   if (cmdline.size() > limit) {
     return InvalidArgument("the command line has {} bytes, but this kernel takes at most {}",
                            cmdline.size(), limit);
@@ -77,6 +75,11 @@ absl::StatusOr<GuestRange> LoadInitrd(const std::filesystem::path& path, const B
 }
 
 }  // namespace
+
+size_t CmdlineLimit(const KernelImage& image) {
+  constexpr size_t kWhateverItClaims = 64_KiB - 1;
+  return std::min(image.max_cmdline_length, kWhateverItClaims);
+}
 
 absl::StatusOr<LoadedKernel> LoadKernel(const BootSource& source, Architecture host,
                                         GuestMemory& memory, const BootRoom& room) {

@@ -31,6 +31,9 @@ struct LoadedKernel {
   GuestAddress boot_info;  // What the kernel is handed. For the architecture to fill in.
 };
 
+// The longest command line that this kernel can be given.
+size_t CmdlineLimit(const KernelImage& image);
+
 // Loads both into `room`: the kernel where it asks to be, or else at the start, and the initrd as
 // high as it may go. Checks that the kernel will take the command line.
 absl::StatusOr<LoadedKernel> LoadKernel(const BootSource& source, Architecture host,

@@ -1,7 +1,10 @@
 // Joins the server to the routes.
 #include "kvmcore/control/control.h"
 
-#include <fstream>
+#include <fcntl.h>
+#include <poll.h>
+
+#include <shared_mutex>
 
 #include <absl/strings/ascii.h>
 
@@ -16,25 +19,62 @@ using namespace control;  // NOLINT(google-build-using-namespace)
 
 constexpr size_t kMaxConfigFile = 1_MiB;
 
+// The file may be a pipe that has no writer yet, or a silent one. Nothing if `stop` comes first.
+absl::StatusOr<std::optional<std::string>> ReadConfigFile(const std::filesystem::path& path,
+                                                          const Event& stop) {
+  const std::string name = Quote(path.native());
+  const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (!file) return ErrnoError("cannot read {}", name);
+  std::string text;
+  while (text.size() <= kMaxConfigFile) {
+    std::array<pollfd, 2> ready = {{{stop.fd(), POLLIN, 0}, {file.get(), POLLIN, 0}}};
+    TEMP_FAILURE_RETRY(poll(ready.data(), ready.size(), -1));
+    if (ready[0].revents != 0) return std::nullopt;
+    std::array<char, 4096> buffer;
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count == 0) return text;
+    if (count < 0 && errno != EAGAIN) return ErrnoError("cannot read {}", name);
+    if (count > 0) text.append(buffer.data(), count);
+  }
+  return OutOfRange("{} is over {}", name, FormatSize(kMaxConfigFile));
+}
+
 class ApiControl final : public Control {
  public:
   ApiControl(const ControlOptions& options, std::unique_ptr<UnixListener> listener)
-      : max_body_size_(options.max_body_size), listener_(std::move(listener)), instance_(options) {}
+      : max_body_size_(options.max_body_size),
+        restartable_(options.restartable),
+        listener_(std::move(listener)),
+        instance_(options) {}
+  // A save that is under way would keep the server from ending.
+  ~ApiControl() override {
+    const std::shared_lock lock(restart_mutex_);
+    if (Machine* machine = instance_.machine()) machine->Stop();
+  }
+
+  absl::Status Prepare(const ControlOptions& options) {
+    RETURN_IF_ERROR(stopping_.status());
+    return instance_.confinement().BeforeSetUp(options);
+  }
 
   absl::StatusOr<std::string> Call(const ControlRequest& request) override {
+    const std::shared_lock lock(restart_mutex_);
     return Dispatch(instance_, request);
   }
 
   absl::Status StartFromFile(const std::filesystem::path& path) override {
-    const std::string name = Quote(path.native());
-    std::string text(kMaxConfigFile + 1, '\0');
-    std::ifstream file(path);
-    text.resize(file.read(text.data(), std::ssize(text)).gcount());
-    if (text.size() > kMaxConfigFile)
-      return OutOfRange("{} is over {}", name, FormatSize(kMaxConfigFile));
-    if (!file.eof()) return ErrnoError("cannot read {}", name);
-    const absl::Status applied = ApplyConfigFile(instance_, text);
-    return applied.ok() ? instance_.Boot() : WithContext(name, applied);
+    ASSIGN_OR_RETURN(const std::optional<std::string> text, ReadConfigFile(path, stopping_));
+    if (!text) return absl::OkStatus();
+    const absl::Status applied = ApplyConfigFile(instance_, *text);
+    return Logged(applied.ok() ? instance_.Boot() : WithContext(Quote(path.native()), applied));
+  }
+
+  MachineConfig config() const override { return instance_.settings().machine; }
+
+  absl::Status Restart() override {
+    if (!restartable_) return FailedPrecondition("this was not made to be restartable");
+    const std::unique_lock lock(restart_mutex_);
+    return Logged(instance_.Restart());
   }
 
   absl::Status Start(std::unique_ptr<Machine> machine) override {
@@ -42,16 +82,26 @@ class ApiControl final : public Control {
   }
 
   absl::Status Serve() override {
-    if (!listener_ || server_) return absl::OkStatus();
-    ASSIGN_OR_RETURN(server_, HttpServer::Start(*listener_, max_body_size_,
-                                                std::bind_front(&ApiControl::Answer, this)));
-    return absl::OkStatus();
+    if (listener_ && !server_) {
+      ASSIGN_OR_RETURN(server_,
+                       HttpServer::Start(*listener_, max_body_size_,
+                                         std::bind_front(&ApiControl::Answer, this), IsStop));
+    }
+    return instance_.confinement().AfterSetUp();
   }
 
   Machine* AwaitMachine() override { return instance_.AwaitMachine(); }
-  void Stop() override { instance_.Stop(); }
+  void Stop() override {
+    stopping_.Signal();
+    instance_.Stop();
+  }
 
  private:
+  absl::Status Logged(absl::Status status) {
+    if (!status.ok()) instance_.log().Write(Level::kError, std::string(status.message()));
+    return status;
+  }
+
   HttpReply Answer(const absl::StatusOr<ControlRequest>& request) {
     const absl::StatusOr<std::string> body = request.ok() ? Call(*request) : request.status();
     const std::string what =
@@ -67,6 +117,9 @@ class ApiControl final : public Control {
   }
 
   const uint32_t max_body_size_;
+  const bool restartable_;
+  const Event stopping_;
+  std::shared_mutex restart_mutex_;  // Requests share it, and so never see a machine go.
   const std::unique_ptr<UnixListener> listener_;
   Instance instance_;
   std::unique_ptr<HttpServer> server_;
@@ -84,7 +137,9 @@ absl::StatusOr<std::unique_ptr<Control>> Control::Create(const ControlOptions& o
   if (!options.socket.empty()) {
     ASSIGN_OR_RETURN(listener, UnixListener::Create(options.socket));
   }
-  return std::make_unique<ApiControl>(options, std::move(listener));
+  auto control = std::make_unique<ApiControl>(options, std::move(listener));
+  RETURN_IF_ERROR(control->Prepare(options));
+  return control;
 }
 
 absl::StatusOr<std::string> CallControl(const std::filesystem::path& socket,

@@ -167,6 +167,9 @@ std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> mem
                 {"generation", stats.slot_generation}}},
               {"kvm", {{"vm", stats.kvm_vm}, {"vcpus", stats.kvm_vcpus}}}};
   if (stats.pager) all["pager"] = PagerJson(*stats.pager);
+  for (const auto& [id, disk] : stats.disks) {
+    all["disks"][id] = {{"errors", disk.errors}, {"stalls", disk.stalls}};
+  }
   if (memory_limit) all["pager"]["limit_bytes"] = *memory_limit;
   if (const std::optional<ItsStats>& its = stats.its) {
     all["its"] = {{"hits", its->hits},         {"misses", its->misses},

@@ -102,10 +102,16 @@ void Fields::Require(Names keys) {
 std::optional<std::string> Fields::Text(const char* key) {
   const json* value = Take(key);
   if (!value) return std::nullopt;
-  if (value->is_string() && value->get<std::string>().find('\0') == std::string::npos)
-    return value->get<std::string>();
-  Fail(key, "expected text, not " + Show(*value));
-  return std::nullopt;
+  if (!value->is_string()) {
+    Fail(key, "expected text, not " + Show(*value));
+    return std::nullopt;
+  }
+  std::string text = value->get<std::string>();
+  if (const size_t nul = text.find('\0'); nul != std::string::npos) {
+    Fail(key, fmt::format("expected text, but byte {} is NUL, which would cut it short", nul));
+    return std::nullopt;
+  }
+  return text;
 }
 
 std::optional<std::string> Fields::Path(const char* key) {

@@ -94,8 +94,11 @@ std::string Format(const HttpReply& reply, bool keep_alive) {
 
 class Server final : public HttpServer {
  public:
-  Server(const UnixListener& listener, uint32_t max_body_size, Handler handler)
-      : listener_(listener), max_body_size_(max_body_size), handler_(std::move(handler)) {}
+  Server(const UnixListener& listener, uint32_t max_body_size, Handler handler, IsUrgent is_urgent)
+      : listener_(listener),
+        max_body_size_(max_body_size),
+        handler_(std::move(handler)),
+        is_urgent_(std::move(is_urgent)) {}
   ~Server() override {
     if (thread_.joinable()) mailbox_.Post([this] { closing_ = true; });
   }
@@ -170,8 +173,13 @@ class Server final : public HttpServer {
       });
     };
     client.busy = true;
-    const absl::Status started = (request.method == "GET" ? readers_ : writer_).Run({work, [] {}});
+    const absl::Status started = WorkersFor(request).Run({work, [] {}});
     if (!started.ok()) Answer(client, handler_(started), false);
+  }
+
+  WorkerPool& WorkersFor(const ControlRequest& request) {
+    if (is_urgent_ && is_urgent_(request)) return urgent_;
+    return request.method == "GET" ? readers_ : writer_;
   }
 
   void Answer(Client& client, const HttpReply& reply, bool keep_alive) {
@@ -184,6 +192,7 @@ class Server final : public HttpServer {
   const UnixListener& listener_;
   const uint32_t max_body_size_;
   const Handler handler_;
+  const IsUrgent is_urgent_;
   Mailbox mailbox_;
   std::list<Client> clients_;
   uint64_t clock_ = 0;
@@ -191,6 +200,7 @@ class Server final : public HttpServer {
   bool closing_ = false;
   WorkerPool readers_{4};
   WorkerPool writer_{1};
+  WorkerPool urgent_{1};
   std::jthread thread_;
 };
 
@@ -198,8 +208,9 @@ class Server final : public HttpServer {
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const UnixListener& listener,
                                                               uint32_t max_body_size,
-                                                              Handler handler) {
-  auto server = std::make_unique<Server>(listener, max_body_size, std::move(handler));
+                                                              Handler handler, IsUrgent is_urgent) {
+  auto server =
+      std::make_unique<Server>(listener, max_body_size, std::move(handler), std::move(is_urgent));
   RETURN_IF_ERROR(server->Start());
   return server;
 }

@@ -16,7 +16,7 @@ struct HttpReply {
 };
 
 // One thread does every client's I/O and never waits for any. Requests other than GET are handled
-// one at a time, and GETs beside them.
+// one at a time, and GETs and urgent ones beside them.
 class HttpServer {
  public:
   // With this many, a new client takes the place of the one that has been silent longest.
@@ -26,8 +26,11 @@ class HttpServer {
   // A request that cannot be read arrives as an error, and its connection is then closed.
   using Handler = std::function<HttpReply(const absl::StatusOr<ControlRequest>&)>;
 
+  using IsUrgent = std::function<bool(const ControlRequest&)>;
+
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const UnixListener& listener,
-                                                           uint32_t max_body_size, Handler handler);
+                                                           uint32_t max_body_size, Handler handler,
+                                                           IsUrgent is_urgent = {});
   // Answers the requests under way.
   virtual ~HttpServer() = default;
 };

@@ -1,37 +1,35 @@
 #include "control/instance.h"
 
-#include <algorithm>
-
-#include "control/seccomp.h"
+#include "base/thread.h"
 
 namespace kvmcore::control {
-
-namespace {
-
-Privileges PrivilegesFor(Machine& machine, bool has_socket) {
-  const MachineConfig config = machine.config();
-  const auto is_user = [](const NetworkConfig& network) {
-    return std::holds_alternative<UserNetwork>(network.backend);
-  };
-  return {.api = has_socket,
-          .vsock = config.vsock.has_value(),
-          .user_network = std::ranges::any_of(config.networks, is_user),
-          .working_set = config.kernel.empty() && machine.pager() != nullptr};
-}
-
-}  // namespace
 
 Instance::Instance(const ControlOptions& options)
     : id_(options.id),
       on_stop_(options.on_stop),
-      seccomp_(options.seccomp),
-      has_socket_(!options.socket.empty()),
+      confinement_(options),
       settings_{options.machine} {
-  settings_.machine.on_device_failure =
-      [this, next = options.machine.on_device_failure](const absl::Status& why) {
-        log_.Write(Level::kError, std::string(why.message()));
-        if (next) next(why);
-      };
+  JoinCallbacks(settings_.machine);
+}
+
+Instance::~Instance() {
+  if (Machine* running = machine()) running->Stop();  // Or `end_logger_` would wait for it.
+}
+
+// The caller's own still follow.
+void Instance::JoinCallbacks(MachineConfig& config) {
+  const auto logged = [this](Level level, const std::function<void(const absl::Status&)>& next) {
+    return [this, level, next](const absl::Status& why) {
+      log_.Write(level, std::string(why.message()));
+      if (next) next(why);
+    };
+  };
+  config.on_device_failure = logged(Level::kError, config.on_device_failure);
+  config.on_warning = logged(Level::kWarning, config.on_warning);
+  config.on_thread_start = [this, first = config.on_thread_start] {
+    if (first) RETURN_IF_ERROR(first());
+    return confinement_.OnGuestThread();
+  };
 }
 
 Settings Instance::settings() const {
@@ -39,8 +37,9 @@ Settings Instance::settings() const {
   Settings settings = settings_;
   if (machine_) {
     settings.machine = machine_->config();
-    if (!settings_.machine.kernel.empty())
+    if (!settings_.machine.kernel.empty()) {
       settings.machine.cmdline = settings_.machine.cmdline;  // As it was given.
+    }
   }
   return settings;
 }
@@ -51,10 +50,14 @@ void Instance::Keep(Settings settings) {
 }
 
 absl::Status Instance::Boot() {
-  const MachineConfig config = settings().ToBoot();
-  if (config.kernel.empty())
+  Settings booted = settings();
+  const MachineConfig config = booted.ToBoot();
+  if (config.kernel.empty()) {
     return FailedPrecondition("there is no kernel; give a boot-source first");
+  }
   ASSIGN_OR_RETURN(std::unique_ptr<Machine> machine, Machine::Create(config));
+  booted.keep_relative_paths = true;
+  Keep(std::move(booted));
   return Start(std::move(machine));
 }
 
@@ -62,13 +65,49 @@ absl::Status Instance::Start(std::unique_ptr<Machine> machine) {
   const MutexLock lock(mutex_);
   if (machine_) return FailedPrecondition("a machine has been started already");
   if (stopped_) machine->Stop();
-  if (seccomp_) RETURN_IF_ERROR(Confine(PrivilegesFor(*machine, has_socket_)));
+  RETURN_IF_ERROR(confinement_.BeforeStart(*machine));
   // No other can be made now, so this one is kept even if it fails. Its run then ends with that.
   machine_ = std::move(machine);
   changed_.NotifyAll();
   RETURN_IF_ERROR(machine_->Start());
   log_.Write(Level::kInfo, "the machine has started");
+  if (!log_.has_file()) return absl::OkStatus();  // It gets none after the start.
+  ASSIGN_OR_RETURN(end_logger_,
+                   StartThread("log", [this, &started = *machine_] { LogTheEnd(started); }));
   return absl::OkStatus();
+}
+
+void Instance::LogTheEnd(Machine& machine) {
+  const absl::StatusOr<StopReason> reason = machine.Wait();
+  if (!reason.ok()) {
+    log_.Write(Level::kError, "the machine has failed: " + std::string(reason.status().message()));
+  } else if (*reason == StopReason::kPanic) {
+    log_.Write(Level::kError, "the guest's kernel has panicked");
+  } else {
+    log_.Write(Level::kInfo, "the machine has stopped");
+  }
+}
+
+absl::Status Instance::Restart() {
+  Machine* old = machine();
+  if (old == nullptr) return FailedPrecondition("there is no machine to restart");
+  const MachineConfig config = old->config();
+  if (config.kernel.empty()) {
+    return FailedPrecondition(
+        "a restored guest cannot be restarted, as there is no kernel to load");
+  }
+  const uint64_t hotplug = old->hotplug().value_or(HotplugStatus()).requested;
+
+  // It holds the disks' locks and the ports that the next one needs.
+  old->Stop();
+  end_logger_ = {};
+  {
+    const MutexLock lock(mutex_);
+    machine_.reset();
+  }
+  ASSIGN_OR_RETURN(std::unique_ptr<Machine> machine, Machine::Create(config));
+  if (hotplug != 0) RETURN_IF_ERROR(machine->SetHotplug(hotplug));
+  return Start(std::move(machine));
 }
 
 Machine* Instance::machine() const {
@@ -103,8 +142,9 @@ std::string Instance::DescribeProgress() const {
 }
 
 std::string Instance::DescribeStats() const {
-  Machine* running = machine();
-  return running ? control::DescribeStats(running->stats(), running->config().memory_limit) : "{}";
+  const MutexLock lock(mutex_);  // The metrics' thread may ask during a restart.
+  if (!machine_) return "{}";
+  return control::DescribeStats(machine_->stats(), machine_->config().memory_limit);
 }
 
 }  // namespace kvmcore::control

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <memory>
+#include <thread>
 
 #include "base/mutex.h"
+#include "control/confinement.h"
 #include "control/log.h"
 #include "control/settings.h"
 #include "kvmcore/control/control.h"
@@ -14,10 +16,12 @@ namespace kvmcore::control {
 class Instance {
  public:
   explicit Instance(const ControlOptions& options);
+  ~Instance();
 
   const std::string& id() const { return id_; }
   Log& log() { return log_; }
   Metrics& metrics() { return metrics_; }
+  Confinement& confinement() { return confinement_; }
 
   // Once there is a machine, its present configuration.
   Settings settings() const;
@@ -25,7 +29,9 @@ class Instance {
 
   absl::Status Boot();
   absl::Status Start(std::unique_ptr<Machine> machine);
-  // Null until one has started, and then the same for good.
+  // While nobody uses what `machine` gave.
+  absl::Status Restart();
+  // Null until one has started, and then the same until a restart.
   Machine* machine() const;
   Machine* AwaitMachine();
   void Stop();
@@ -37,10 +43,12 @@ class Instance {
   std::string DescribeProgress() const;
 
  private:
+  void JoinCallbacks(MachineConfig& config);
+  void LogTheEnd(Machine& machine);
+
   const std::string id_;
   const std::function<void()> on_stop_;
-  const bool seccomp_;
-  const bool has_socket_;
+  Confinement confinement_;
   Log log_{id_};
   mutable Mutex mutex_;
   Condition changed_;
@@ -48,6 +56,7 @@ class Instance {
   std::pair<uint64_t, uint64_t> progress_ ABSL_GUARDED_BY(mutex_);
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   std::unique_ptr<Machine> machine_ ABSL_GUARDED_BY(mutex_);
+  std::jthread end_logger_;
   Metrics metrics_{id_, [this] { return DescribeStats(); }};
 };
 

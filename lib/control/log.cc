@@ -16,6 +16,10 @@ namespace {
 absl::StatusOr<Fd> OpenOutput(const std::string& path) {
   Fd fd(open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666));
   if (!fd) return ErrnoError("cannot open {}", Quote(path));
+  // This keeps a snapshot from replacing it.
+  struct flock lock{};
+  lock.l_type = F_RDLCK;
+  fcntl(fd.get(), F_OFD_SETLK, &lock);
   return fd;
 }
 
@@ -54,6 +58,11 @@ absl::Status Log::Configure(Fields& fields) {
   show_level_ = show_level.value_or(show_level_);
   show_origin_ = show_origin.value_or(show_origin_);
   return absl::OkStatus();
+}
+
+bool Log::has_file() {
+  const MutexLock lock(mutex_);
+  return static_cast<bool>(file_);
 }
 
 void Log::Write(Level level, const std::string& message, std::source_location origin) {

@@ -21,6 +21,7 @@ class Log {
   explicit Log(std::string id) : id_(std::move(id)) {}
 
   absl::Status Configure(Fields& fields);
+  bool has_file();
   // Never waits: a full pipe loses the line.
   void Write(Level level, const std::string& message,
              std::source_location origin = std::source_location::current());

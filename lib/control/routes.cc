@@ -143,6 +143,8 @@ struct Route {
 
 using enum When;
 
+constexpr std::string_view kStopPath = "/kvmcore/stop";
+
 // Sections are applied in this order.
 constexpr auto kRoutes = std::to_array<Route>({
     {"PUT", "/logger", kBeforeStart, PutLogger, "logger"},
@@ -163,7 +165,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"PUT", "/kvmcore/snapshot", kAfterStart, Act<SaveToDirectory>},
     {"GET", "/kvmcore/snapshot", kAfterStart, GetProgress},
     {"PUT", "/actions", kAlways, PutAction},
-    {"PUT", "/kvmcore/stop", kAlways, PutStop},
+    {"PUT", kStopPath, kAlways, PutStop},
     {"GET", "/", kAlways, GetInstance},
     {"GET", "/version", kAlways, GetVersion},
     {"GET", "/vm/config", kAlways, GetSettings},
@@ -180,6 +182,12 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"PATCH", "/kvmcore/memory-limit", kAfterStart, PatchMemoryLimit},
 });
 
+std::string_view PathOf(const ControlRequest& request) {
+  std::string_view path = request.path;
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  return path;
+}
+
 std::string IdKey(const Route& route) {
   const size_t brace = route.path.find('{');
   return brace == std::string_view::npos
@@ -189,9 +197,10 @@ std::string IdKey(const Route& route) {
 
 }  // namespace
 
+bool IsStop(const ControlRequest& request) { return PathOf(request) == kStopPath; }
+
 Answer Dispatch(Instance& instance, const ControlRequest& request) {
-  std::string_view path = request.path;
-  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view path = PathOf(request);
   for (const Route& route : kRoutes) {
     const std::string_view fixed = route.path.substr(0, route.path.find('{'));
     const std::string key = IdKey(route);

@@ -64,6 +64,7 @@ MachineConfig Settings::ToBoot() const {
                                config.disks[0].read_only ? "ro" : "rw"));
   }
   config.cmdline = cmdline;
+  config.track_dirty_pages |= track_dirty_pages;
   return config;
 }
 

@@ -30,6 +30,8 @@ struct Settings {
   MachineConfig machine;
   std::map<std::string, Drive> drives = {};
   bool track_dirty_pages = false;
+  // In snapshots, as Firecracker does, for a machine that came from its routes or its file.
+  bool keep_relative_paths = false;
 };
 
 void SetBootSource(Fields& fields, Settings& settings);

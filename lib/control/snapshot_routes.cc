@@ -52,22 +52,20 @@ absl::Status CreateSnapshot(Instance& instance, Fields& fields) {
   fields.Require({"snapshot_path", "mem_file_path"});
   const SnapshotFiles files = {fields.Path("snapshot_path").value_or(""),
                                fields.Path("mem_file_path").value_or("")};
-  SaveOptions options = {MemoryFormat::kRaw, fields.Choice("snapshot_type", {"Full", "Diff"}) == 1,
-                         instance.settings().track_dirty_pages};
+  const SaveOptions options = {.diff = fields.Choice("snapshot_type", {"Full", "Diff"}) == 1,
+                               .track_dirty_pages = instance.settings().track_dirty_pages,
+                               .orphan_diffs = true,
+                               .plain = true,
+                               .keep_relative_paths = true};
   RETURN_IF_ERROR(fields.Finish());
-  options.orphan_diffs = !options.diff;
-  absl::Status status = Save(instance, files, options);
-  // Firecracker's clients may begin with a diff, or write one over its base to get the whole.
-  if (std::exchange(options.diff, false) && absl::IsFailedPrecondition(status))
-    return Save(instance, files, options);
-  return status;
+  return Save(instance, files, options);
 }
 
 absl::Status LoadSnapshot(Instance& instance, Fields& fields) {
   Settings settings = instance.settings();
   fields.Require({"snapshot_path"});
   fields.Refuse("clock_realtime");
-  fields.Choice("huge_pages", {"Snapshot", "None"});
+  const bool small_pages = fields.Choice("huge_pages", {"Snapshot", "None"}) == 1;
   SnapshotFiles files = {fields.Path("snapshot_path").value_or(""), {}};
   RestoreOptions options;
   ReadMemoryBackend(fields, files, options);
@@ -86,11 +84,16 @@ absl::Status LoadSnapshot(Instance& instance, Fields& fields) {
 
   ASSIGN_OR_RETURN(const Snapshot snapshot, Snapshot::Open(files));
   MachineConfig config = snapshot.config(base);
+  if (small_pages) config.page_size = PageSize::kBase;
+  for (const absl::Status& warning : snapshot.CheckDisks(config)) {
+    instance.log().Write(Level::kWarning, std::string(warning.message()));
+  }
   for (Fields& network : networks) RETURN_IF_ERROR(OverrideNetwork(network, config));
   if (vsock) RETURN_IF_ERROR(OverrideVsock(*vsock, config));
   ASSIGN_OR_RETURN(std::unique_ptr<Machine> machine, Machine::Restore(snapshot, config, options));
   if (!resume) machine->Pause();
   settings.track_dirty_pages = options.track_dirty_pages;
+  settings.keep_relative_paths = true;
   instance.Keep(std::move(settings));
   return instance.Start(std::move(machine));
 }
@@ -99,8 +102,9 @@ absl::Status SaveToDirectory(Instance& instance, Fields& fields) {
   fields.Require({"directory"});
   const SnapshotFiles files = SnapshotFiles::In(fields.Path("directory").value_or(""));
   const SaveOptions options = {
-      static_cast<MemoryFormat>(fields.Choice("format", {"packed", "raw"}).value_or(0)),
-      fields.Flag("diff").value_or(false)};
+      .format = static_cast<MemoryFormat>(fields.Choice("format", {"packed", "raw"}).value_or(0)),
+      .diff = fields.Flag("diff").value_or(false),
+      .keep_relative_paths = instance.settings().keep_relative_paths};
   RETURN_IF_ERROR(fields.Finish());
   return Save(instance, files, options);
 }

@@ -1,17 +1,22 @@
 #include "machine/config_rules.h"
 
-#include <absl/strings/str_split.h>
+#include <set>
 
 #include "arch/arch.h"
 #include "base/bits.h"
 #include "base/status.h"
+#include "boot/cmdline.h"
+#include "devices/net/card.h"
 #include "machine/guest_ram.h"
 
 namespace kvmcore {
 namespace {
 
+// This tells of a panic even before a pvpanic driver is loaded, or in a kernel that has none.
+constexpr std::string_view kWarmResetOnPanic = "reboot=panic_warm";
+
 std::string UsualCmdline(const MachineConfig& config) {
-  std::string cmdline = "console=ttyS0 panic=-1";
+  std::string cmdline = fmt::format("console=ttyS0 panic=-1 {}", kWarmResetOnPanic);
   if (!config.disks.empty())
     cmdline += config.disks[0].read_only ? " root=/dev/vda ro" : " root=/dev/vda rw";
   if (config.hotplug) cmdline += " memhp_default_state=online_movable";
@@ -19,11 +24,32 @@ std::string UsualCmdline(const MachineConfig& config) {
 }
 
 Transport UsualTransport(const std::string& cmdline) {
-  for (const auto word : absl::StrSplit(cmdline, absl::ByAnyChar(" \t\r\n"))) {
-    if (word == "--") break;
-    if (word == "pci=off") return Transport::kMmio;
+  const bool has_pci = std::ranges::count(KernelParameters(cmdline), "pci=off") == 0;
+  return has_pci ? Transport::kPci : Transport::kMmio;
+}
+
+// A device is named after its place, or after the next number that no other has taken.
+template <typename Device>
+void FillInIds(std::string_view kind, std::vector<Device>& devices) {
+  std::set<std::string> taken;
+  for (const Device& device : devices) taken.insert(device.id);
+  for (size_t i = 0; i < devices.size(); ++i) {
+    for (size_t number = i; devices[i].id.empty(); ++number) {
+      std::string id = fmt::format("{}{}", kind, number);
+      if (taken.insert(id).second) devices[i].id = std::move(id);
+    }
   }
-  return Transport::kPci;
+}
+
+template <typename Device>
+absl::Status CheckIdsOf(std::string_view kinds, const std::vector<Device>& devices) {
+  std::set<std::string> ids;
+  for (const Device& device : devices) {
+    if (!ids.insert(device.id).second) {
+      return InvalidArgument("two {} have the id {}", kinds, Quote(device.id));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -64,13 +90,23 @@ absl::StatusOr<MachineConfig> Resolve(MachineConfig config, const absl::StatusOr
         std::min(GuestMemoryOptions().max_slots, kvm.ok() ? kvm->max_slots() : UINT32_MAX);
     ASSIGN_OR_RETURN(config.hotplug, ResolveHotplug(*config.hotplug, slots));
   }
-  for (size_t i = 0; i < config.disks.size(); ++i) {
-    if (config.disks[i].id.empty()) config.disks[i].id = fmt::format("disk{}", i);
-  }
+  FillInIds("disk", config.disks);
+  FillInIds("net", config.networks);
   for (size_t i = 0; i < config.networks.size(); ++i) {
-    if (config.networks[i].id.empty()) config.networks[i].id = fmt::format("net{}", i);
+    config.networks[i].mac = net::MacOf(config.networks[i], i);
   }
   return config;
+}
+
+absl::Status CheckIds(const MachineConfig& config) {
+  RETURN_IF_ERROR(CheckIdsOf("disks", config.disks));
+  return CheckIdsOf("network cards", config.networks);
+}
+
+bool WarmResetMeansPanic(std::string_view cmdline) {
+  std::vector<std::string_view> words = KernelParameters(cmdline);
+  std::erase_if(words, [](std::string_view word) { return !word.starts_with("reboot="); });
+  return words == std::vector{kWarmResetOnPanic};
 }
 
 absl::Status CheckSameShape(const MachineConfig& saved, const MachineConfig& config) {

@@ -13,6 +13,12 @@ absl::Status CheckLimits(const MachineConfig& config);
 // assumes the usual limits, so that bad input gets the same answer on every host.
 absl::StatusOr<MachineConfig> Resolve(MachineConfig config, const absl::StatusOr<Kvm>& kvm);
 
+// Whether the disks of a resolved `config` have an id each, and its network cards too.
+absl::Status CheckIds(const MachineConfig& config);
+
+// Whether Linux, given this command line, asks for a warm reset after a panic and only then.
+bool WarmResetMeansPanic(std::string_view cmdline);
+
 // Whether a guest that was saved from one resolved configuration would find its devices in another.
 absl::Status CheckSameShape(const MachineConfig& saved, const MachineConfig& config);
 

@@ -52,7 +52,8 @@ uint64_t DeviceSet::max_pinned_bytes() const {
 }
 
 absl::Status DeviceSet::Plug(arch::Board& board, const virtio::Environment& environment,
-                             const MemoryPlug::Region& hotplug) {
+                             const MemoryPlug::Region& hotplug, const DiskListener& disk_listener) {
+  for (const std::shared_ptr<BlockDevice>& disk : disks_) disk->Listen(disk_listener);
   if (plug_) plug_->Attach(hotplug);
   for (size_t i = 0; i < members_.size(); ++i) {
     Member& member = members_[i];
@@ -72,19 +73,31 @@ absl::Status DeviceSet::Plug(arch::Board& board, const virtio::Environment& envi
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<DeviceState>> DeviceSet::Suspend() {
-  std::vector<DeviceState> states;
+absl::Status DeviceSet::OnEachThread(const std::function<absl::Status()>& task) {
+  for (const Member& member : members_) RETURN_IF_ERROR(On(member.device.get(), "it", task));
+  return absl::OkStatus();
+}
+
+absl::Status DeviceSet::Suspend(SavedState& state) {
+  std::vector<DeviceState>& states = state.devices;
   for (const Member& member : members_) {
     states.push_back({member.runner().identity().type, member.runner().Suspend()});
     if (member.pci) states.back().pci = member.pci->Save();
   }
-  for (const std::shared_ptr<BlockDevice>& disk : disks_)
-    RETURN_IF_ERROR(On(disk.get(), "a disk", [&] { return disk->Flush(); }));
-  return states;
+  for (const std::shared_ptr<BlockDevice>& disk : disks_) {
+    RETURN_IF_ERROR(On(disk.get(), "a disk", [&] {
+      ASSIGN_OR_RETURN(state.disk_times.emplace_back(), disk->Flush());
+      return absl::OkStatus();
+    }));
+  }
+  return absl::OkStatus();
 }
 
 void DeviceSet::Resume() {
   for (const Member& member : members_) member.runner().Resume();
+  for (size_t i = 0; i < disks_.size(); ++i) {  // They are the first members.
+    members_[i].runner().Post([disk = disks_[i]] { disk->Retry(); });
+  }
 }
 
 absl::Status DeviceSet::Restore(std::span<const DeviceState> states) {
@@ -153,12 +166,26 @@ absl::Status DeviceSet::ReplaceDisk(const std::string& id, const std::filesystem
     const MutexLock lock(mutex_);
     return std::ranges::find(disk_configs_, id, &DiskConfig::id) - disk_configs_.begin();
   }();
-  return On(index < disks_.size() ? disks_[index].get() : nullptr, "a disk " + Quote(id), [&] {
-    RETURN_IF_ERROR(disks_[index]->Replace(path));
+  BlockDevice* disk = index < disks_.size() ? disks_[index].get() : nullptr;
+  const std::string what = "a disk " + Quote(id);
+  std::shared_ptr<const DiskImage> old_image;
+  RETURN_IF_ERROR(On(disk, what, [&] {
+    old_image = disk->image();
+    return absl::OkStatus();
+  }));
+  // On this thread, since a device's may be confined.
+  ASSIGN_OR_RETURN(std::unique_ptr<DiskImage> image, old_image->Reopen(path));
+  return On(disk, what, [&] {
+    disk->Replace(std::move(image));
     const MutexLock lock(mutex_);
     disk_configs_[index].path = path;
     return absl::OkStatus();
   });
+}
+
+void DeviceSet::AddStats(MachineStats& stats) const {
+  const MutexLock lock(mutex_);
+  for (size_t i = 0; i < disks_.size(); ++i) stats.disks[disk_configs_[i].id] = disks_[i]->stats();
 }
 
 void DeviceSet::Describe(MachineConfig& config) const {

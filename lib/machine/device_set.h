@@ -11,6 +11,7 @@
 #include "devices/memory_plug.h"
 #include "devices/virtio/mmio_transport.h"
 #include "devices/virtio/pci_transport.h"
+#include "kvmcore/machine/stats.h"
 #include "machine/saved_state.h"
 
 namespace kvmcore {
@@ -26,11 +27,14 @@ class DeviceSet {
 
   // Starts them. `board` is not to be run once the set is gone.
   absl::Status Plug(arch::Board& board, const virtio::Environment& environment,
-                    const MemoryPlug::Region& hotplug);
+                    const MemoryPlug::Region& hotplug, const DiskListener& disk_listener);
+  // Runs `task` on each one's thread, until the first error.
+  absl::Status OnEachThread(const std::function<absl::Status()>& task);
 
   // Finishes the requests in flight and flushes the disks. Even if that fails, no device touches
-  // guest memory or interrupts until `Resume`, which does not wait.
-  absl::StatusOr<std::vector<DeviceState>> Suspend();
+  // guest memory or interrupts until `Resume`, which does not wait. That also has the disks try
+  // again what the host had no room for.
+  absl::Status Suspend(SavedState& state);
   void Resume();
   // Before the guest has run. Leaves them suspended.
   absl::Status Restore(std::span<const DeviceState> states);
@@ -44,6 +48,7 @@ class DeviceSet {
   absl::Status ReplaceDisk(const std::string& id, const std::filesystem::path& path);
   // Brings `config` up to date with those.
   void Describe(MachineConfig& config) const;
+  void AddStats(MachineStats& stats) const;
 
  private:
   struct Member {

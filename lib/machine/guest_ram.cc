@@ -5,6 +5,7 @@
 #include "arch/arch.h"
 #include "base/bits.h"
 #include "base/status.h"
+#include "snapshot/plain_diff.h"
 
 namespace kvmcore {
 
@@ -44,10 +45,8 @@ absl::StatusOr<std::unique_ptr<GuestRam>> GuestRam::Create(
   std::unique_ptr<GuestRam> ram(new GuestRam(memory, config));
   ASSIGN_OR_RETURN(ram->backing_,
                    RamBacking::Create(memory, ram->layout_.size, config, origin, on_failure));
-  if (origin && origin->image && origin->options.track_dirty_pages) {
-    ram->logging_ = true;
-    ram->parent_ = {origin->image->files()[0].path(), origin->image->id()};
-  }
+  ram->logging_ = origin ? origin->options.track_dirty_pages : config.track_dirty_pages;
+  if (origin && origin->image) ram->lineage_ = origin->image->lineage();
   for (const auto& [guest, offset] : ram->layout_.boot) {
     RETURN_IF_ERROR(memory
                         .Create(guest.start, ram->backing_->host().Slice(offset, guest.size),
@@ -65,6 +64,7 @@ MemoryPlug::Region GuestRam::HotplugRegion() {
 
 void GuestRam::BeginDiffFromOrigin() {
   if (logging_) tracker_ = memory_.TrackDirtyPages();
+  knows_changes_ = logging_;
 }
 
 absl::StatusOr<std::vector<Slot>> GuestRam::Slots() const {
@@ -81,24 +81,55 @@ absl::StatusOr<std::vector<Slot>> GuestRam::Slots() const {
   return slots;
 }
 
-absl::Status GuestRam::Track(std::span<const Slot> slots) {
+std::vector<Extent> GuestRam::ExtentsOf(std::span<const Slot> slots) const {
+  std::vector<Extent> extents;
+  for (const Slot& slot : slots) {
+    extents.push_back({slot.host.range().start - backing_->host().range().start, slot.host.size()});
+  }
+  return extents;
+}
+
+// Also for a slot whose logging the embedder has cleared: to a tracker, all of it is then written.
+absl::Status GuestRam::StartLogging(std::span<const Slot> slots) {
   std::vector<SlotChange> changes;
-  for (const Slot& slot : slots)
-    changes.emplace_back(ChangeSlotFlags{slot.id, {.log_dirty = true}});
-  RETURN_IF_ERROR(memory_.Apply(changes).status());
+  for (const Slot& slot : slots) {
+    if (!slot.flags.log_dirty) changes.emplace_back(ChangeSlotFlags{slot.id, {.log_dirty = true}});
+  }
+  if (!changes.empty()) RETURN_IF_ERROR(memory_.Apply(changes).status());
   logging_ = true;
-  tracker_ = memory_.TrackDirtyPages();
+  if (!tracker_) tracker_ = memory_.TrackDirtyPages();
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> GuestRam::OpenParent() const {
-  if (!parent_)
+// As the files are now, which a merge may have changed.
+absl::StatusOr<snapshot::Lineage> GuestRam::CheckedLineage() const {
+  if (lineage_.empty() || !knows_changes_) {
     return FailedPrecondition(
         "a diff needs an earlier snapshot, and dirty tracking since; take a full one");
-  auto image = snapshot::MemoryImage::Open(parent_->path, parent_->id);
-  if (image.ok()) return image;
+  }
+  const auto image =
+      snapshot::MemoryImage::Open(lineage_[0].path, lineage_[0].id, CatalogueOf(lineage_));
+  if (image.ok()) return (*image)->lineage();
   return FailedPrecondition("the diff's parent is gone, so take a full snapshot: {}",
                             std::string(image.status().message()));
+}
+
+// Turns the plan of a full snapshot into that of a diff.
+absl::Status GuestRam::PlanDiff(const SnapshotFiles& files, const Fd& pagemap,
+                                snapshot::MemoryPlan& plan) {
+  plan.diff = true;
+  if (knows_changes_) {
+    plan.extents = Changes();
+  } else if (plan.plain) {  // All that the guest has ever touched includes what it has written.
+    ASSIGN_OR_RETURN(plan.extents, backing_->Touched(plan.extents, pagemap));
+  }
+  if (plan.plain) {
+    plan.parents = lineage_;
+    snapshot::PlanPlainDiff(files.memory, plan);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(plan.parents, CheckedLineage());
+  return absl::OkStatus();
 }
 
 std::vector<Extent> GuestRam::Changes() {
@@ -109,15 +140,7 @@ std::vector<Extent> GuestRam::Changes() {
 absl::Status GuestRam::Save(const SnapshotFiles& files, const snapshot::State& state,
                             const SaveOptions& options, absl::FunctionRef<absl::Status()> go_on) {
   ASSIGN_OR_RETURN(const std::vector<Slot> slots, Slots());
-  const absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> last = OpenParent();
-  if (options.diff) RETURN_IF_ERROR(last.status());
-  if (options.track_dirty_pages && !tracker_) RETURN_IF_ERROR(Track(slots));
-  const std::vector<Extent> changes = tracker_ ? Changes() : std::vector<Extent>();
-
-  std::vector<Extent> plugged;
-  plugged.reserve(slots.size());
-  for (const Slot& slot : slots)
-    plugged.push_back({slot.host.range().start - backing_->host().range().start, slot.host.size()});
+  const std::vector<Extent> plugged = ExtentsOf(slots);
   const Fd pagemap(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
   // A window is plugged whole or not at all, and what is unplugged counts as zeros.
   const auto read = [&](Window& window) {
@@ -128,15 +151,25 @@ absl::Status GuestRam::Save(const SnapshotFiles& files, const snapshot::State& s
     window.frames.reset();
     return absl::OkStatus();
   };
-  snapshot::MemoryPlan plan = {options.format,
-                               layout_.size,
-                               options.diff ? changes : plugged,
-                               read,
-                               options.diff ? last->get() : nullptr,
-                               options.progress};
-  if (last.ok() && !options.orphan_diffs) plan.needed = (*last)->files().subspan(1);
-  ASSIGN_OR_RETURN(const std::filesystem::path path, snapshot::Store(files, state, plan));
-  if (tracker_) parent_ = {path, state.id};
+  snapshot::MemoryPlan plan = {.format = options.plain ? MemoryFormat::kRaw : options.format,
+                               .size = layout_.size,
+                               .extents = plugged,
+                               .read = read,
+                               .plain = options.plain,
+                               .progress = options.progress};
+
+  if (tracker_) RETURN_IF_ERROR(StartLogging(slots));
+  if (options.diff) {
+    RETURN_IF_ERROR(PlanDiff(files, pagemap, plan));
+  } else if (!options.orphan_diffs) {
+    const absl::StatusOr<snapshot::Lineage> last = CheckedLineage();
+    if (last.ok()) plan.needed = {last->begin() + 1, last->end()};
+  }
+  if (options.track_dirty_pages && !tracker_) RETURN_IF_ERROR(StartLogging(slots));
+  if (tracker_ && !options.diff) Changes();  // The next diff is to have only later ones.
+
+  ASSIGN_OR_RETURN(lineage_, snapshot::Store(files, state, plan));
+  knows_changes_ = tracker_ != nullptr;
   changed_.Take();
   return absl::OkStatus();
 }

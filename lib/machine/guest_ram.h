@@ -43,23 +43,20 @@ class GuestRam {
   Pager* pager() const { return backing_->pager(); }
   MemoryPlug::Region HotplugRegion();
 
-  // For a restore, once the slots are as they were saved.
+  // Before a kernel is loaded; for a restore, once the slots are as they were saved.
   void BeginDiffFromOrigin();
   // While nobody writes the memory or changes its slots. It gives up if `go_on` fails.
   absl::Status Save(const SnapshotFiles& files, const snapshot::State& state,
                     const SaveOptions& options, absl::FunctionRef<absl::Status()> go_on);
 
  private:
-  struct Parent {
-    std::filesystem::path path;
-    snapshot::Id id;
-  };
-
   GuestRam(GuestMemory& memory, const MachineConfig& config) : memory_(memory), layout_(config) {}
 
   absl::StatusOr<std::vector<Slot>> Slots() const;
-  absl::Status Track(std::span<const Slot> slots);
-  absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> OpenParent() const;
+  std::vector<Extent> ExtentsOf(std::span<const Slot> slots) const;
+  absl::Status StartLogging(std::span<const Slot> slots);
+  absl::StatusOr<snapshot::Lineage> CheckedLineage() const;
+  absl::Status PlanDiff(const SnapshotFiles& files, const Fd& pagemap, snapshot::MemoryPlan& plan);
   std::vector<Extent> Changes();
 
   GuestMemory& memory_;
@@ -67,8 +64,10 @@ class GuestRam {
   std::unique_ptr<RamBacking> backing_;
   std::atomic<bool> logging_ = false;
   std::unique_ptr<DirtyTracker> tracker_;
-  std::optional<Parent> parent_;
-  PageSet changed_;  // Since `parent_`. It outlasts a snapshot that fails.
+  snapshot::Lineage lineage_;  // The latest snapshot of this memory, and its parents.
+  // Whether `tracker_` has seen every write since that snapshot or, if there is none, the start.
+  bool knows_changes_ = false;
+  PageSet changed_;  // Those writes. They outlast a snapshot that fails.
 };
 
 }  // namespace kvmcore

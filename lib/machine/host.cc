@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arch/arch.h"
+#include "confine/landlock.h"
 #include "kvmcore/machine/config.h"
 #include "paging/userfaultfd.h"
 
@@ -11,6 +12,7 @@ namespace kvmcore {
 HostReport ProbeHost() {
   HostReport report;
   report.userfaultfd = Userfaultfd::Open().status();
+  report.landlock = confine::FileRules::Create().status();
   const absl::StatusOr<Kvm> kvm = Kvm::Open();
   GuestMemory memory;
   report.kvm = kvm.ok() ? Vm::Create(*kvm, memory).status() : kvm.status();

@@ -4,13 +4,14 @@
 
 #include "base/status.h"
 #include "base/thread.h"
+#include "machine/config_rules.h"
 
 namespace kvmcore {
 
-LifeCycle::LifeCycle(const arch::Board& board, size_t vcpus, int kick_signal)
+LifeCycle::LifeCycle(const arch::Board& board, const MachineConfig& config)
     : board_(board),
-      kick_signal_(kick_signal),
-      gate_(vcpus, [&board](size_t vcpu) { board.vcpus[vcpu]->Kick(); }) {}
+      config_(config),
+      gate_(config.vcpus, [&board](size_t vcpu) { board.vcpus[vcpu]->Kick(); }) {}
 
 absl::Status LifeCycle::Start() {
   const MutexLock lock(mutex_);
@@ -39,11 +40,13 @@ absl::StatusOr<StopReason> LifeCycle::Wait() {
   return *outcome_;
 }
 
+void LifeCycle::PauseWithoutWaiting() {
+  const MutexLock lock(mutex_);
+  if (!std::exchange(paused_, true)) gate_.Close();
+}
+
 void LifeCycle::Pause() {
-  {
-    const MutexLock lock(mutex_);
-    if (!std::exchange(paused_, true)) gate_.Close();
-  }
+  PauseWithoutWaiting();
   gate_.AwaitEmpty();  // Without the lock, so that a slow vCPU does not hold up `Stop`.
 }
 
@@ -67,10 +70,22 @@ void LifeCycle::Finish(absl::StatusOr<StopReason> outcome) {
   changed_.NotifyAll();
 }
 
+bool LifeCycle::has_threads() const {
+  const MutexLock lock(mutex_);
+  return live_threads_ != 0;
+}
+
+bool LifeCycle::ResetIsForAPanic() const {
+  return WarmResetMeansPanic(config_.cmdline.value_or("")) &&
+         board_.chipset->ResetIsWarm(board_.vcpus);
+}
+
 void LifeCycle::Handle(VcpuEvent event) {
   if (event == VcpuEvent::kPowerOff) Finish(StopReason::kPowerOff);
-  if (event == VcpuEvent::kReset) Finish(StopReason::kReboot);
   if (event == VcpuEvent::kTripleFault) Finish(StopReason::kTripleFault);
+  if (event == VcpuEvent::kReset) {
+    Finish(ResetIsForAPanic() ? StopReason::kPanic : StopReason::kReboot);
+  }
 }
 
 void LifeCycle::WhileVcpusWait(absl::FunctionRef<absl::Status()> task) {
@@ -114,7 +129,8 @@ void LifeCycle::RunThread(Vcpu& vcpu) {
 }
 
 absl::Status LifeCycle::RunVcpu(Vcpu& vcpu) {
-  RETURN_IF_ERROR(vcpu.AcceptKicks(kick_signal_));
+  if (config_.on_thread_start) RETURN_IF_ERROR(config_.on_thread_start());
+  RETURN_IF_ERROR(vcpu.AcceptKicks(config_.kick_signal));
   gate_.Open();
   while (true) {
     const PauseGate::Passage passage = gate_.Enter(vcpu.id());

@@ -15,16 +15,18 @@ namespace kvmcore {
 
 class LifeCycle final : public arch::Supervisor {
  public:
-  // `board` outlives this, and has `vcpus` vCPUs by the time of `Start`.
-  LifeCycle(const arch::Board& board, size_t vcpus, int kick_signal);
+  // Both outlive this. `board` has its vCPUs by the time of `Start`.
+  LifeCycle(const arch::Board& board, const MachineConfig& config);
   ~LifeCycle() { Finish(StopReason::kStopped); }
 
   absl::Status Start();
   absl::StatusOr<StopReason> Wait();
   void Pause();
+  void PauseWithoutWaiting();
   void Resume();
   MachineState state() const;
   absl::Status CheckNotStopped() const;
+  bool has_threads() const;
 
   // Runs `task` while each vCPU stands between two instructions. Not from a vCPU's thread, and not
   // during `Start`.
@@ -33,16 +35,18 @@ class LifeCycle final : public arch::Supervisor {
   // Ends the run. The first outcome stands.
   void Finish(absl::StatusOr<StopReason> outcome);
   void Handle(VcpuEvent event) override;
+  void HandlePanic() override { Finish(StopReason::kPanic); }
   void WhileVcpusWait(absl::FunctionRef<absl::Status()> task) override;
 
  private:
+  bool ResetIsForAPanic() const;
   absl::Status ComeToRest();
   void RunThread(Vcpu& vcpu);
   absl::Status RunVcpu(Vcpu& vcpu);
   void Dispatch(const VcpuExit& exit);
 
   const arch::Board& board_;
-  const int kick_signal_;
+  const MachineConfig& config_;
   PauseGate gate_;
 
   mutable Mutex mutex_;

@@ -13,6 +13,25 @@
 namespace kvmcore {
 namespace {
 
+// A restore may run in another directory.
+void MakePathsAbsolute(MachineConfig& config) {
+  std::error_code ignored;
+  for (DiskConfig& disk : config.disks) disk.path = absolute(disk.path, ignored);
+  if (config.vsock) config.vsock->socket = absolute(config.vsock->socket, ignored);
+}
+
+// Its disks are locked, and so are safe from any machine's snapshot. These two are not.
+absl::Status CheckNotBootFiles(const SnapshotFiles& files, const MachineConfig& config) {
+  for (const std::filesystem::path& target : {files.state, files.memory}) {
+    std::error_code ignored;
+    if (equivalent(target, config.kernel, ignored) || equivalent(target, config.initrd, ignored)) {
+      return InvalidArgument("{} is the machine's kernel or initrd; save elsewhere",
+                             Quote(target.native()));
+    }
+  }
+  return absl::OkStatus();
+}
+
 class KvmMachine final : public Machine {
  public:
   KvmMachine(const MachineConfig& config, std::unique_ptr<DeviceSet> devices)
@@ -20,11 +39,12 @@ class KvmMachine final : public Machine {
         memory_({.max_pinned_bytes =
                      GuestMemoryOptions().max_pinned_bytes + devices->max_pinned_bytes()}),
         devices_(std::move(devices)),
-        life_(board_, config.vcpus, config.kick_signal) {}
+        life_(board_, config_) {}
 
   // The vCPUs and devices stop before the pager does, or they would read zeros. The vCPUs are
   // closed after it, since closing one waits for its asynchronous faults.
   ~KvmMachine() override {
+    closing_ = true;
     Stop();
     life_.Wait().IgnoreError();
     devices_.reset();
@@ -33,6 +53,7 @@ class KvmMachine final : public Machine {
 
   absl::Status Boot(absl::StatusOr<Kvm> kvm) {
     RETURN_IF_ERROR(AddMemory(nullptr));
+    ram_->BeginDiffFromOrigin();
     ASSIGN_OR_RETURN(
         const LoadedKernel kernel,
         arch::LoadGuest({config_.kernel, config_.initrd, config_.cmdline.value_or("")},
@@ -61,6 +82,7 @@ class KvmMachine final : public Machine {
   }
 
   absl::Status Save(const SnapshotFiles& files, const SaveOptions& options) override {
+    RETURN_IF_ERROR(CheckNotBootFiles(files, config_));
     const MutexLock lock(save_mutex_);
     return life_.WhileAtRest([&] {
       SetSaving(true);
@@ -77,13 +99,20 @@ class KvmMachine final : public Machine {
     ReleaseDevices();
     return absl::OkStatus();
   }
-  absl::StatusOr<StopReason> Wait() override { return life_.Wait(); }
+  absl::StatusOr<StopReason> Wait() override {
+    absl::StatusOr<StopReason> outcome = life_.Wait();
+    RETURN_IF_ERROR(ram_->backing().CheckFile());  // The cause of whatever KVM had to say.
+    return outcome;
+  }
   void Pause() override { life_.Pause(); }
   void Resume() override {
     life_.Resume();
     ReleaseDevices();
   }
-  void Stop() override { life_.Finish(StopReason::kStopped); }
+  void Stop() override {
+    life_.Finish(StopReason::kStopped);
+    if (ram_) ram_->backing().OnStop([this] { return HasEnded(); });
+  }
   MachineState state() const override { return life_.state(); }
 
   size_t SendToConsole(std::string_view input) override { return board_.console->Send(input); }
@@ -116,6 +145,9 @@ class KvmMachine final : public Machine {
   MachineConfig config() const override {
     MachineConfig config = config_;
     if (config.memory_limit) config.memory_limit = memory_limit_;
+    if (config.page_size == PageSize::kHuge && !ram_->backing().has_reserved_pages()) {
+      config.page_size = PageSize::kBase;
+    }
     devices_->Describe(config);
     return config;
   }
@@ -128,6 +160,7 @@ class KvmMachine final : public Machine {
       stats.slot_generation = view.generation();
     }
     if (Pager* pager = ram_->pager()) stats.pager = pager->stats();
+    devices_->AddStats(stats);
     stats.its = board_.chipset->its_stats();
     stats.its_pauses = board_.chipset->its_pauses();
     for (size_t i = 0; i < counters_.size(); ++i)
@@ -149,6 +182,20 @@ class KvmMachine final : public Machine {
     return memory_.Create(arch::GenerationIdPlace().base, page, {.kvm_only = true}).status();
   }
 
+  bool HasEnded() {
+    const MutexLock lock(mutex_);
+    return !closing_ && !saving_ && !life_.has_threads();
+  }
+
+  void Warn(const absl::Status& warning) const {
+    if (config_.on_warning) config_.on_warning(warning);
+  }
+
+  void PauseForRoom(const absl::Status& error) {
+    life_.PauseWithoutWaiting();
+    Warn(WithCure(error, "the guest is paused, and goes on when it is resumed with room to write"));
+  }
+
   void SetSaving(bool saving) {
     const MutexLock lock(mutex_);
     saving_ = saving;
@@ -165,8 +212,9 @@ class KvmMachine final : public Machine {
 
   // Each step may write what the later ones save.
   absl::Status SaveAtRest(const SnapshotFiles& files, const SaveOptions& options) {
-    SavedState state = {std::string(arch::Name()), config(), {}, {}, {}};
-    ASSIGN_OR_RETURN(state.devices, devices_->Suspend());
+    SavedState state = {std::string(arch::Name()), config(), {}, {}, {}, {}};
+    if (!options.keep_relative_paths) MakePathsAbsolute(state.config);
+    RETURN_IF_ERROR(devices_->Suspend(state));
     state.console = board_.console->Save();
     RETURN_IF_ERROR(board_.wiring->Settle());
     ASSIGN_OR_RETURN(state.board, board_.chipset->Save(*kvm_, board_.vcpus));
@@ -185,12 +233,21 @@ class KvmMachine final : public Machine {
                                        config_.its == ItsKind::kUser, memory_, life_}));
     counters_.emplace_back(vm_->fd());
     for (const std::unique_ptr<Vcpu>& vcpu : board_.vcpus) counters_.emplace_back(vcpu->fd());
-    return devices_->Plug(board_, {memory_, ram_->pager(), config_.on_device_failure},
-                          ram_->HotplugRegion());
+    // Only a pause is to be reported as a want of resources.
+    const auto on_error = [this](const absl::Status& error) {
+      Warn(absl::DataLossError(error.message()));
+    };
+    const DiskListener disk_listener = {
+        .on_error = on_error, .on_full = std::bind_front(&KvmMachine::PauseForRoom, this)};
+    RETURN_IF_ERROR(devices_->Plug(board_, {memory_, ram_->pager(), config_.on_device_failure},
+                                   ram_->HotplugRegion(), disk_listener));
+    if (!config_.on_thread_start) return absl::OkStatus();
+    return devices_->OnEachThread(config_.on_thread_start);
   }
 
   const MachineConfig config_;
   std::atomic<uint64_t> memory_limit_ = config_.memory_limit.value_or(0);
+  std::atomic<bool> closing_ = false;
   Mutex save_mutex_;
   Mutex mutex_;
   bool saving_ ABSL_GUARDED_BY(mutex_) = false;
@@ -211,6 +268,7 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Create(const MachineConfig& co
   if (config.kernel.empty()) return InvalidArgument("no kernel was given");
   absl::StatusOr<Kvm> kvm = Kvm::Open();
   ASSIGN_OR_RETURN(const MachineConfig resolved, Resolve(config, kvm));
+  RETURN_IF_ERROR(CheckIds(resolved));
   ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(resolved));
   auto machine = std::make_unique<KvmMachine>(resolved, std::move(devices));
   RETURN_IF_ERROR(machine->Boot(std::move(kvm)));
@@ -229,6 +287,11 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Restore(const Snapshot& snapsh
   RETURN_IF_ERROR(kvm.status());
   ASSIGN_OR_RETURN(MachineConfig resolved, Resolve(config, kvm));
   resolved.kernel = resolved.initrd = "";
+  resolved.cmdline = state.config.cmdline;
+  for (size_t i = 0; i < std::min(config.networks.size(), state.config.networks.size()); ++i) {
+    if (!config.networks[i].mac) resolved.networks[i].mac = state.config.networks[i].mac;
+  }
+  if (CheckIds(state.config).ok()) RETURN_IF_ERROR(CheckIds(resolved));  // Older ones may share.
   RETURN_IF_ERROR(CheckSameShape(state.config, resolved));
   ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(resolved));
   auto machine = std::make_unique<KvmMachine>(resolved, std::move(devices));

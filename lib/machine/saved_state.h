@@ -18,10 +18,11 @@ struct DeviceState {
 
 struct SavedState {
   std::string architecture;
-  MachineConfig config;  // Only what `TakeShape` copies.
+  MachineConfig config;  // Only the command line, and what `TakeShape` copies.
   arch::BoardState board;
   UartState console;
   std::vector<DeviceState> devices;
+  std::vector<int64_t> disk_times;  // Each image's `modified`.
 };
 
 // Copies the sizes and devices, and none of what is the host's to choose.

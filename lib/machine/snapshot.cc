@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "machine/disk_check.h"
 #include "machine/snapshot_contents.h"
 
 namespace kvmcore {
@@ -22,13 +23,15 @@ void TakeShape(const MachineConfig& from, MachineConfig& to) {
 absl::StatusOr<Snapshot> Snapshot::Open(const SnapshotFiles& files) {
   auto contents = std::make_shared<Contents>();
   ASSIGN_OR_RETURN(contents->file, snapshot::ReadState(files.state));
+  contents->file_time = ModificationTime(files.state);
   absl::StatusOr<SavedState> state = Decode(contents->file.contents);
   if (!state.ok())
     return WithContext(fmt::format("state file {} is damaged", Quote(files.state.native())),
                        state.status());
   contents->state = *std::move(state);
   if (!files.memory.empty()) {
-    ASSIGN_OR_RETURN(contents->image, snapshot::MemoryImage::Open(files.memory, contents->file.id));
+    ASSIGN_OR_RETURN(contents->image, snapshot::MemoryImage::Open(files.memory, contents->file.id,
+                                                                  contents->file.catalogue));
   }
   return Snapshot(std::move(contents));
 }
@@ -54,6 +57,19 @@ MachineConfig Snapshot::config(MachineConfig base) const {
   return base;
 }
 
+std::vector<absl::Status> Snapshot::CheckDisks(const MachineConfig& config) const {
+  const SavedState& state = contents_->state;
+  std::vector<absl::Status> warnings;
+  for (size_t i = 0; i < std::min(config.disks.size(), state.config.disks.size()); ++i) {
+    const SavedDisk saved = {.path = state.config.disks[i].path,
+                             .modified = state.disk_times[i],
+                             .saved = contents_->file_time};
+    const absl::Status unchanged = CheckUnchanged(saved, config.disks[i].path);
+    if (!unchanged.ok()) warnings.push_back(unchanged);
+  }
+  return warnings;
+}
+
 absl::Status Snapshot::Verify(const Progress& progress) const {
   if (!contents_->image) return FailedPrecondition("the snapshot was opened without its memory");
   return contents_->image->Verify(progress);
@@ -64,15 +80,14 @@ absl::Status Snapshot::Merge(const SnapshotFiles& files, MemoryFormat format,
   const snapshot::MemoryImage* image = contents_->image.get();
   if (!image) return FailedPrecondition("the snapshot was opened without its memory");
   const auto read = [image](Window& window) { return image->ReadWindow(window); };
-  return snapshot::Store(files, contents_->file,
-                         {format,
-                          image->size(),
-                          {{0, image->size()}},
-                          read,
-                          nullptr,
-                          progress,
-                          image->files().subspan(1)})
-      .status();
+  const snapshot::Lineage lineage = image->lineage();
+  const snapshot::MemoryPlan plan = {.format = format,
+                                     .size = image->size(),
+                                     .extents = {{0, image->size()}},
+                                     .read = read,
+                                     .progress = progress,
+                                     .needed = {lineage.begin() + 1, lineage.end()}};
+  return snapshot::Store(files, contents_->file, plan).status();
 }
 
 }  // namespace kvmcore

@@ -9,6 +9,7 @@ namespace kvmcore {
 
 struct Snapshot::Contents {
   snapshot::State file;
+  int64_t file_time = 0;  // When that was last modified.
   SavedState state;
   std::shared_ptr<snapshot::MemoryImage> image;  // Null if it was opened without its memory.
 };

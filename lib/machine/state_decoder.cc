@@ -1,3 +1,4 @@
+#include "devices/net/card.h"
 #include "machine/saved_state.h"
 #include "saved_state_generated.h"
 
@@ -16,6 +17,9 @@ class Decoder {
     state.console = Get(*machine.console());
     List(*machine.vcpus(), state.board.vcpus);
     List(*machine.devices(), state.devices);
+    for (const saved::Disk* disk : *machine.config()->disks()) {
+      state.disk_times.push_back(disk->modified());
+    }
     if (!sound_ || state.board.vcpus.size() != state.config.vcpus)
       return DataLoss("its parts do not agree");
     return state;
@@ -68,6 +72,10 @@ class Decoder {
                             .transport = from.mmio() ? Transport::kMmio : Transport::kPci};
     List(*from.disks(), config.disks);
     List(*from.networks(), config.networks);
+    for (size_t i = 0; i < config.networks.size(); ++i) {
+      config.networks[i].mac = net::MacOf(config.networks[i], i);  // Older snapshots may lack it.
+    }
+    if (from.cmdline()) config.cmdline = Get(*from.cmdline());
     if (const auto* vsock = from.vsock())
       config.vsock = {Get(*vsock->socket()), vsock->guest_cid()};
     if (const auto* balloon = from.balloon()) {
@@ -100,9 +108,15 @@ class Decoder {
             Get(*uart.input())};
   }
 
-  static virtio::QueueState Get(const saved::Queue& queue) {
-    return {queue.size(),      queue.vector(), queue.ready(),   queue.descriptors(),
-            queue.available(), queue.used(),   queue.position()};
+  virtio::QueueState Get(const saved::Queue& queue) {
+    virtio::QueueState state = {queue.size(),        queue.vector(),    queue.ready(),
+                                queue.descriptors(), queue.available(), queue.used(),
+                                queue.position()};
+    if (const auto* heads = queue.unanswered()) {
+      sound_ &= heads->size() <= virtio::kMaxQueueSize;
+      if (sound_) state.unanswered.assign(heads->begin(), heads->end());
+    }
+    return state;
   }
   static pci::MsixVector Get(const saved::MsixVector& vector) {
     return {{vector.address_low(), vector.address_high(), vector.data(), vector.control()},

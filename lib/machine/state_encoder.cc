@@ -9,30 +9,26 @@ using flatbuffers::Offset;
 class Encoder {
  public:
   std::string Finish(const SavedState& state) {
-    out_.Finish(saved::CreateMachine(out_, Put(state.architecture), Put(state.config),
-                                     Put(state.board.chipset), List(state.board.vcpus),
-                                     Put(state.console), List(state.devices)));
+    out_.Finish(saved::CreateMachine(out_, Put(state.architecture),
+                                     Put(state.config, state.disk_times), Put(state.board.chipset),
+                                     List(state.board.vcpus), Put(state.console),
+                                     List(state.devices)));
     return {reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize()};
   }
 
  private:
   Offset<flatbuffers::String> Put(const std::string& text) { return out_.CreateString(text); }
-  // A restore may run in another directory.
-  Offset<flatbuffers::String> PutPath(const std::filesystem::path& path) {
-    std::error_code ignored;
-    return Put(absolute(path, ignored).native());
-  }
   Offset<flatbuffers::String> Put(const MacAddress& mac) { return Put(StringOf(mac)); }
 
-  Offset<saved::Disk> Put(const DiskConfig& disk) {
-    return saved::CreateDisk(out_, Put(disk.id), PutPath(disk.path), disk.read_only);
+  Offset<saved::Disk> Put(const DiskConfig& disk, int64_t modified) {
+    return saved::CreateDisk(out_, Put(disk.id), Put(disk.path.native()), disk.read_only, modified);
   }
   Offset<saved::Forward> Put(const PortForward& forward) {
     return saved::CreateForward(out_, forward.host_port, forward.guest_port, forward.udp,
                                 Put(forward.host_address));
   }
   Offset<saved::Vsock> Put(const VsockConfig& vsock) {
-    return saved::CreateVsock(out_, PutPath(vsock.socket), vsock.guest_cid);
+    return saved::CreateVsock(out_, Put(vsock.socket.native()), vsock.guest_cid);
   }
   Offset<saved::Balloon> Put(const BalloonConfig& balloon) {
     return saved::CreateBalloon(out_, balloon.target, balloon.deflate_on_oom,
@@ -46,7 +42,8 @@ class Encoder {
   }
   Offset<saved::Queue> Put(const virtio::QueueState& queue) {
     return saved::CreateQueue(out_, queue.size, queue.vector, queue.ready, queue.descriptors,
-                              queue.available, queue.used, queue.position);
+                              queue.available, queue.used, queue.position,
+                              out_.CreateVector(queue.unanswered));
   }
   Offset<saved::MsixVector> Put(const pci::MsixVector& vector) {
     return saved::CreateMsixVector(out_, vector.entry[0], vector.entry[1], vector.entry[2],
@@ -59,7 +56,7 @@ class Encoder {
   }
   Offset<saved::Registers> Put(const arch::Registers& registers);
   Offset<saved::Network> Put(const NetworkConfig& network);
-  Offset<saved::Config> Put(const MachineConfig& config);
+  Offset<saved::Config> Put(const MachineConfig& config, const std::vector<int64_t>& disk_times);
   Offset<saved::Device> Put(const DeviceState& device);
 
   template <typename T>
@@ -88,12 +85,15 @@ Offset<saved::Network> Encoder::Put(const NetworkConfig& network) {
                               List(user.forwards), user.host_loopback);
 }
 
-Offset<saved::Config> Encoder::Put(const MachineConfig& config) {
-  return saved::CreateConfig(out_, config.vcpus, config.memory,
-                             static_cast<uint8_t>(config.page_size), config.its == ItsKind::kUser,
-                             config.keyboard, config.transport == Transport::kMmio,
-                             List(config.disks), List(config.networks), Maybe(config.vsock),
-                             config.entropy, Maybe(config.balloon), Maybe(config.hotplug));
+Offset<saved::Config> Encoder::Put(const MachineConfig& config,
+                                   const std::vector<int64_t>& disk_times) {
+  std::vector<Offset<saved::Disk>> disks(config.disks.size());
+  for (size_t i = 0; i < disks.size(); ++i) disks[i] = Put(config.disks[i], disk_times.at(i));
+  return saved::CreateConfig(
+      out_, config.vcpus, config.memory, static_cast<uint8_t>(config.page_size),
+      config.its == ItsKind::kUser, config.keyboard, config.transport == Transport::kMmio,
+      out_.CreateVector(disks), List(config.networks), Maybe(config.vsock), config.entropy,
+      Maybe(config.balloon), Maybe(config.hotplug), Maybe(config.cmdline));
 }
 
 Offset<saved::Device> Encoder::Put(const DeviceState& device) {

@@ -18,7 +18,8 @@ namespace {
 
 // KVM maps a huge page only if its guest and host addresses are both aligned to one.
 absl::StatusOr<HostMemory> Map(uint64_t size, int flags, int fd = -1, uint64_t offset = 0) {
-  const uint64_t alignment = size >= HugePageSize() ? HugePageSize() : HostPageSize();
+  const uint64_t smallest = flags & MAP_HUGETLB ? kReservedPageSize : HostPageSize();
+  const uint64_t alignment = size >= HugePageSize() ? HugePageSize() : smallest;
   ASSIGN_OR_RETURN(Mapping mapping, Mapping::Create(size, alignment, flags, fd, offset));
   // A guest's secrets and sheer size do not belong in the host process's core dump.
   madvise(mapping.data(), size, MADV_DONTDUMP);
@@ -26,16 +27,20 @@ absl::StatusOr<HostMemory> Map(uint64_t size, int flags, int fd = -1, uint64_t o
   return HostMemory::Borrow({owner->data(), size}, owner);
 }
 
+// An arm64 host with 16 or 64 KiB pages has these too, though its default ones are far larger.
 absl::StatusOr<HostMemory> MapHugetlb(uint64_t size) {
-  if (!IsAligned(size, HugePageSize())) {
+  if (!IsAligned(size, kReservedPageSize)) {
     return InvalidArgument("{} bytes is not a whole number of {} huge pages", size,
-                           FormatSize(HugePageSize()));
+                           FormatSize(kReservedPageSize));
   }
-  const int page_size = std::countr_zero(HugePageSize()) << MAP_HUGE_SHIFT;
+  const int page_size = std::countr_zero(kReservedPageSize) << MAP_HUGE_SHIFT;
   absl::StatusOr<HostMemory> memory =
       Map(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | page_size);
   if (memory.ok()) return memory;
-  return WithCure(memory.status(), "reserve enough huge pages with sysctl vm.nr_hugepages");
+  return WithCure(memory.status(),
+                  HugePageSize() == kReservedPageSize
+                      ? "reserve enough huge pages with sysctl vm.nr_hugepages"
+                      : "reserve enough in /sys/kernel/mm/hugepages/hugepages-2048kB");
 }
 
 }  // namespace

@@ -122,7 +122,8 @@ bool IsGap(string_view line) {
   return kept != written;
 }
 
-absl::Status PlayLine(string_view line, TraceSummary& summary, SwitchSink sink) {
+// `line` may be only the start of one that is too long, and the likelier causes of that come first.
+absl::Status CheckText(string_view line, bool too_long) {
   if (line.find('\0') != kNowhere) {
     return InvalidArgument(
         "this is not plain text; give what `trace-cmd report` or `perf script` prints, "
@@ -131,6 +132,11 @@ absl::Status PlayLine(string_view line, TraceSummary& summary, SwitchSink sink) 
   if (line.find_first_not_of(kBlank, line.find('\r')) != kNowhere) {
     return InvalidArgument("lines must end with LF or CR LF, and not with CR alone");
   }
+  if (too_long) return InvalidArgument("longer than {} bytes", kMaxLine);
+  return absl::OkStatus();
+}
+
+absl::Status PlayLine(string_view line, TraceSummary& summary, SwitchSink sink) {
   const std::optional<Event> event = ParseEvent(line);
   if (event ? event->name == "PERF_RECORD_LOST" : IsGap(line)) {
     ++summary.gaps;
@@ -165,9 +171,8 @@ absl::StatusOr<TraceSummary> PlayTrace(std::istream& trace, SwitchSink sink) {
     }
     string_view line(buffer.data(), trace.gcount() - (trace.good() ? 1 : 0));
     if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-    const bool too_long = trace.fail() && !trace.eof() && line.find('\0') == kNowhere;
-    const absl::Status status = too_long ? InvalidArgument("longer than {} bytes", kMaxLine)
-                                         : PlayLine(line, summary, sink);
+    absl::Status status = CheckText(line, /*too_long=*/trace.fail() && !trace.eof());
+    if (status.ok()) status = PlayLine(line, summary, sink);
     if (!status.ok()) return WithContext(fmt::format("line {}", number), status);
   }
   if (summary.switches == 0) {

@@ -25,7 +25,7 @@ inline constexpr Magic kWorkingSetMagic = {'K', 'V', 'M', 'C', 'W', 'S', 'E', 'T
 struct Label {
   Magic magic = {};
   uint32_t version = kVersion;
-  uint32_t reserved = 0;
+  uint32_t detail = 0;  // Means what `MemoryIndex` and the working set say, and is otherwise zero.
   Id id = {};
 };
 

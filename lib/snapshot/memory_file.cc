@@ -5,138 +5,156 @@
 #include <algorithm>
 #include <bit>
 
-#include <climits>
-
 #include "base/bits.h"
 
 namespace kvmcore::snapshot {
 
-std::filesystem::path InterimPath(const std::filesystem::path& memory, const Id& id) {
+std::filesystem::path FormerInterimPath(const std::filesystem::path& memory, const Id& id) {
   return fmt::format("{}.{}", memory.native(), Hex(id));
 }
 
-std::filesystem::path WorkingSetPath(const std::filesystem::path& memory) {
-  return memory.native() + ".working-set";
+std::filesystem::path InterimPath(const std::filesystem::path& memory, const Id& id) {
+  return FormerInterimPath(memory, id).native() + ".partial";
 }
 
 absl::StatusOr<MemoryFile> MemoryFile::Open(std::string_view role,
-                                            const std::filesystem::path& path, const Id& id) {
+                                            const std::filesystem::path& path, const Id& id,
+                                            const Catalogue& catalogue) {
   std::error_code ignored;  // Opening it will say.
   const std::filesystem::path real = weakly_canonical(absolute(path, ignored), ignored);
-  absl::StatusOr<MemoryFile> file = OpenExactly(role, path, id);
-  if (!file.ok() && exists(InterimPath(real, id), ignored))
-    file = OpenExactly(role, InterimPath(real, id), id);
+  // The interim file comes first, since an older plain file under the name would pass for it.
+  absl::StatusOr<MemoryFile> file = OpenExactly(role, InterimPath(real, id), id, catalogue);
+  if (!file.ok()) file = OpenExactly(role, path, id, catalogue);
+  if (!file.ok() && exists(FormerInterimPath(real, id), ignored)) {
+    file = OpenExactly(role, FormerInterimPath(real, id), id, catalogue);
+  }
   if (file.ok()) file->path_ = real;
   return file;
 }
 
 absl::StatusOr<MemoryFile> MemoryFile::OpenExactly(std::string_view role,
-                                                   const std::filesystem::path& path,
-                                                   const Id& id) {
+                                                   const std::filesystem::path& path, const Id& id,
+                                                   const Catalogue& catalogue) {
   ASSIGN_OR_RETURN(InputFile input, InputFile::Open(role, path));
   MemoryFile memory(std::move(input));
-  const InputFile& file = memory.file_;
-  RETURN_IF_ERROR(file.CheckHolds(0, sizeof(MemoryFooter)));
-  RETURN_IF_ERROR(file.Read(file.size() - sizeof(MemoryFooter), WritableBytesOf(memory.footer_)));
-  RETURN_IF_ERROR(CheckLabel(memory.footer_.label, kMemoryMagic, file.name()));
-  RETURN_IF_ERROR(memory.ReadIndex());
-  if (memory.footer_.label.id == id) return memory;
-  return InvalidArgument("{} belongs to snapshot {}, not to {}", file.name(),
-                         Hex(memory.footer_.label.id), Hex(id));
+  // Even for a file that was plain, which a merge may have replaced under the same id.
+  const absl::Status own = memory.UseOwnIndex(id);
+  if (own.ok()) return memory;
+  const auto listed = std::ranges::find(catalogue, id, &MemoryIndex::id);
+  if (listed == catalogue.end()) return own;
+  RETURN_IF_ERROR(memory.UsePlainIndex(*listed));
+  return memory;
 }
 
-absl::Status MemoryFile::ReadIndex() {
-  absl::Status damaged = DataLoss("{} has a damaged index", file_.name());
-  if (footer_.memory_size > kMaxMemory || !IsAligned(footer_.memory_size, kFrameSize) ||
-      footer_.is_raw > 1 || footer_.chunk_count > DivideUp(footer_.memory_size, kChunkSize) ||
-      footer_.parent_path_size > PATH_MAX) {
-    return damaged;
+absl::Status MemoryFile::UseOwnIndex(const Id& id) {
+  ASSIGN_OR_RETURN(index_, MemoryIndex::Read(file_, file_.size()));
+  const uint64_t data_size = file_.size() - index_->encoded_size();
+  if (footer().is_raw && data_size != footer().memory_size) {
+    return DataLoss("{} has a damaged index", file_.name());
   }
-  const uint64_t size =
-      footer_.chunk_count * sizeof(Chunk) + footer_.parent_path_size + sizeof(footer_);
-  if (size > file_.size()) return damaged;
-  const uint64_t data_end = file_.size() - size;
-  if (footer_.is_raw && data_end != footer_.memory_size) return damaged;
-
-  // In pieces, so that a sparse file cannot claim memory for an index that it does not hold.
-  constexpr size_t kPiece = 16384;
-  for (size_t done = 0; done < footer_.chunk_count; done = index_.size()) {
-    index_.resize(std::min(done + kPiece, footer_.chunk_count));
-    RETURN_IF_ERROR(file_.Read(data_end + done * sizeof(Chunk),
-                               std::as_writable_bytes(std::span(index_).subspan(done))));
-    for (size_t i = done; i < index_.size(); ++i) {
-      if (!IsSound(index_[i], data_end) || (i != 0 && index_[i - 1].number >= index_[i].number))
-        return damaged;
-    }
-  }
-  parent_path_.resize(footer_.parent_path_size);
-  RETURN_IF_ERROR(file_.Read(data_end + index_.size() * sizeof(Chunk),
-                             std::as_writable_bytes(std::span(parent_path_))));
-  return Checksum(index_, parent_path_, footer_) == footer_.checksum ? absl::OkStatus() : damaged;
+  if (index_->id() == id) return absl::OkStatus();
+  return InvalidArgument("{} belongs to snapshot {}, not to {}", file_.name(), Hex(index_->id()),
+                         Hex(id));
 }
 
-bool MemoryFile::IsSound(const Chunk& chunk, uint64_t data_end) const {
-  const uint64_t whole = std::popcount(chunk.data) * kFrameSize;
-  if ((chunk.data & ~chunk.held) != 0 || chunk.size > whole ||
-      chunk.number * kChunkSize + std::bit_width(chunk.held) * kFrameSize > footer_.memory_size) {
-    return false;
+absl::Status MemoryFile::UsePlainIndex(std::shared_ptr<const MemoryIndex> index) {
+  index_ = std::move(index);
+  plain_ = true;
+  if (file_.size() != footer().memory_size) {
+    return DataLoss("{} is truncated, or is another snapshot's: it has {} bytes, and the memory {}",
+                    file_.name(), file_.size(), footer().memory_size);
   }
-  if (footer_.is_raw) return chunk.size == whole;
-  return chunk.offset <= data_end && chunk.size <= data_end - chunk.offset;
+  const std::optional<uint64_t> witness = index_->witness();
+  if (!witness) return absl::OkStatus();
+  std::array<std::byte, kFrameSize> frame;
+  RETURN_IF_ERROR(file_.Read(*witness, frame));
+  merged_ = !AllZeros(frame);
+  if (merged_ || !index_->parent_path.empty()) return absl::OkStatus();
+  return FailedPrecondition("{} is a diff whose base is not known; merge it onto that base first",
+                            file_.name());
 }
 
 std::filesystem::path MemoryFile::parent_path() const {
-  return parent_path_.empty() ? "" : (path_.parent_path() / parent_path_).lexically_normal();
+  if (merged_ || index_->parent_path.empty()) return {};
+  return (path_.parent_path() / index_->parent_path).lexically_normal();
 }
 
-const Chunk* MemoryFile::Find(uint64_t number) const {
-  const auto found = std::ranges::lower_bound(index_, number, {}, &Chunk::number);
-  return found != index_.end() && found->number == number ? &*found : nullptr;
+Ancestor MemoryFile::AsAncestor() const {
+  return {.path = path_, .id = index_->id(), .plain_index = plain_ ? index_ : nullptr};
+}
+
+std::optional<Chunk> MemoryFile::FindInIndex(uint64_t number) const {
+  const auto found = std::ranges::lower_bound(index_->chunks, number, {}, &Chunk::number);
+  if (found == index_->chunks.end() || found->number != number) return std::nullopt;
+  return *found;
+}
+
+bool MemoryFile::IsHole(Extent extent) const {
+  const off_t data = lseek(file_.fd(), static_cast<off_t>(extent.offset), SEEK_DATA);
+  if (data >= 0) return std::cmp_greater_equal(data, extent.end());
+  return errno == ENXIO && file_.CheckNotShrunk().ok();
+}
+
+std::optional<Chunk> MemoryFile::Find(uint64_t number) const {
+  if (!merged_) return FindInIndex(number);
+  const uint64_t offset = number * kChunkSize;
+  if (offset >= file_.size() || IsHole({offset, kChunkSize})) return std::nullopt;
+  Chunk whole{};
+  whole.number = number;
+  whole.size = std::min(kChunkSize, file_.size() - offset);
+  whole.held = whole.data = (1U << whole.size / kFrameSize) - 1;
+  return whole;
 }
 
 absl::Status MemoryFile::Read(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const {
-  const uint64_t whole = std::popcount(chunk.data) * kFrameSize;
+  return merged_ ? ReadInPlace(chunk, frames) : ReadChecked(chunk, frames);
+}
+
+// Each run of frames takes one read.
+absl::Status MemoryFile::ReadInPlace(const Chunk& chunk, std::span<std::byte> frames) const {
+  for (uint32_t left = chunk.data; left != 0;) {
+    const int first = std::countr_zero(left);
+    const int count = std::countr_one(left >> first);
+    const std::span<std::byte> run = frames.first(count * kFrameSize);
+    RETURN_IF_ERROR(file_.Read(chunk.number * kChunkSize + first * kFrameSize, run));
+    frames = frames.subspan(run.size());
+    left &= UINT32_MAX << (first + count);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
+                                     std::span<std::byte, kChunkSize> frames) const {
+  const uint64_t data_size = std::popcount(chunk.data) * kFrameSize;
+  const bool is_compressed = chunk.size != data_size;
   std::array<std::byte, kChunkSize> compressed;
-  const std::span<std::byte> stored = (chunk.size == whole ? frames : compressed).first(chunk.size);
-  if (footer_.is_raw) {
-    std::span<std::byte> rest = stored;
-    for (uint32_t left = chunk.data; left != 0; left &= left + (left & -left)) {  // Run by run.
-      const int first = std::countr_zero(left);
-      const size_t size = std::countr_one(left >> first) * kFrameSize;
-      RETURN_IF_ERROR(file_.Read(chunk.number * kChunkSize + first * kFrameSize, rest.first(size)));
-      rest = rest.subspan(size);
-    }
-  } else {
-    RETURN_IF_ERROR(file_.Read(chunk.offset, stored));
+  const std::span<std::byte> stored = (is_compressed ? compressed : frames).first(chunk.size);
+  RETURN_IF_ERROR(footer().is_raw ? ReadInPlace(chunk, stored) : file_.Read(chunk.offset, stored));
+
+  bool intact = static_cast<uint32_t>(Checksum(stored, chunk.number)) == chunk.checksum;
+  if (intact && is_compressed) {
+    intact = ZSTD_decompress(frames.data(), data_size, stored.data(), stored.size()) == data_size;
   }
-  if (static_cast<uint32_t>(Checksum(stored, chunk.number)) == chunk.checksum &&
-      (chunk.size == whole ||
-       ZSTD_decompress(frames.data(), whole, stored.data(), stored.size()) == whole)) {
-    return absl::OkStatus();
-  }
+  if (intact) return absl::OkStatus();
   return DataLoss("{} is damaged in the chunk for offset {:#x} of the memory", file_.name(),
                   chunk.number * kChunkSize);
 }
 
 absl::Status MemoryFile::Verify(const Window& window) const {
+  const std::span<std::byte, kChunkSize> scratch(window.buffer, kChunkSize);
   FrameMask holes = window.frames;
   for (uint64_t at = 0; at < kWindowSize; at += kChunkSize) {
-    const Chunk* chunk = Find((window.offset + at) / kChunkSize);
-    if (chunk == nullptr) continue;
-    RETURN_IF_ERROR(Read(*chunk, std::span<std::byte, kChunkSize>(window.buffer, kChunkSize)));
+    const std::optional<Chunk> chunk = FindInIndex((window.offset + at) / kChunkSize);
+    if (!chunk) continue;
+    RETURN_IF_ERROR(ReadChecked(*chunk, scratch));
     holes &= ~(FrameMask(chunk->data) << at / kFrameSize);
   }
   // A guest that maps the file sees its holes too.
-  if (!footer_.is_raw ||
-      std::cmp_greater_equal(lseek(file_.fd(), static_cast<off_t>(window.offset), SEEK_DATA),
-                             window.offset + kWindowSize)) {
-    return absl::OkStatus();
-  }
+  if (!footer().is_raw || merged_ || IsHole({window.offset, kWindowSize})) return absl::OkStatus();
   return window.ForEachRun(holes, [this](uint64_t offset, std::span<std::byte> bytes) {
     RETURN_IF_ERROR(file_.Read(offset, bytes));
-    return AllZeros(bytes)
-               ? absl::OkStatus()
-               : DataLoss("{} is damaged in the hole at offset {:#x}", file_.name(), offset);
+    if (AllZeros(bytes)) return absl::OkStatus();
+    return DataLoss("{} is damaged in the hole at offset {:#x}", file_.name(), offset);
   });
 }
 

@@ -1,36 +1,43 @@
-// One memory file, packed or raw. It is untrusted. Thread-safe.
+// One memory file: packed, raw or plain. It is untrusted. Thread-safe.
 #pragma once
 
 #include <filesystem>
-#include <vector>
+#include <memory>
+#include <optional>
 
 #include "base/file.h"
 #include "kvmcore/snapshot/files.h"
-#include "snapshot/format.h"
+#include "snapshot/memory_index.h"
 
 namespace kvmcore::snapshot {
 
 // Where a snapshot's memory is for a moment while it replaces another's, or after a kill just then.
 std::filesystem::path InterimPath(const std::filesystem::path& memory, const Id& id);
-
-std::filesystem::path WorkingSetPath(const std::filesystem::path& memory);
+// The same, as kvmcore 0.1 named it.
+std::filesystem::path FormerInterimPath(const std::filesystem::path& memory, const Id& id);
 
 class MemoryFile {
  public:
-  // Refuses the memory of any other snapshot than `id`. Messages call the file `role`.
+  // Refuses the memory of any other snapshot than `id`, unless the file is plain and so cannot say
+  // whose it is. Messages call the file `role`.
   static absl::StatusOr<MemoryFile> Open(std::string_view role, const std::filesystem::path& path,
-                                         const Id& id);
+                                         const Id& id, const Catalogue& catalogue);
+  // The same, but with no look for an interim file.
+  static absl::StatusOr<MemoryFile> OpenExactly(std::string_view role,
+                                                const std::filesystem::path& path, const Id& id,
+                                                const Catalogue& catalogue);
 
   const std::filesystem::path& path() const { return path_; }  // Absolute.
   const InputFile& file() const { return file_; }
-  const MemoryFooter& footer() const { return footer_; }
+  const MemoryFooter& footer() const { return index_->footer; }
   MemoryFormat format() const {
-    return footer_.is_raw ? MemoryFormat::kRaw : MemoryFormat::kPacked;
+    return footer().is_raw ? MemoryFormat::kRaw : MemoryFormat::kPacked;
   }
   std::filesystem::path parent_path() const;  // Empty for none.
+  Ancestor AsAncestor() const;
 
-  std::span<const Chunk> chunks() const { return index_; }
-  const Chunk* Find(uint64_t number) const;
+  std::span<const Chunk> chunks() const { return index_->chunks; }
+  std::optional<Chunk> Find(uint64_t number) const;
   // Checks the frames of `chunk.data`, and puts them one after another in `frames`.
   absl::Status Read(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
 
@@ -40,16 +47,21 @@ class MemoryFile {
  private:
   explicit MemoryFile(InputFile file) : file_(std::move(file)) {}
 
-  static absl::StatusOr<MemoryFile> OpenExactly(std::string_view role,
-                                                const std::filesystem::path& path, const Id& id);
-  absl::Status ReadIndex();
-  bool IsSound(const Chunk& chunk, uint64_t data_end) const;
+  absl::Status UseOwnIndex(const Id& id);
+  absl::Status UsePlainIndex(std::shared_ptr<const MemoryIndex> index);
+
+  std::optional<Chunk> FindInIndex(uint64_t number) const;
+  bool IsHole(Extent extent) const;
+  absl::Status ReadInPlace(const Chunk& chunk, std::span<std::byte> frames) const;
+  absl::Status ReadChecked(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
 
   InputFile file_;
   std::filesystem::path path_;
-  MemoryFooter footer_;
-  std::string parent_path_;
-  std::vector<Chunk> index_;
+  std::shared_ptr<const MemoryIndex> index_;
+  bool plain_ = false;
+  // It is a plain diff that a client has laid over its base. So it holds all of the memory, though
+  // the index describes only the diff.
+  bool merged_ = false;
 };
 
 }  // namespace kvmcore::snapshot

@@ -9,21 +9,23 @@
 namespace kvmcore::snapshot {
 
 absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Open(const std::filesystem::path& path,
-                                                               const Id& id) {
+                                                               const Id& id,
+                                                               const Catalogue& catalogue) {
   auto image = std::make_shared<MemoryImage>();
   std::vector<MemoryFile>& files = image->files_;
-  ASSIGN_OR_RETURN(MemoryFile newest, MemoryFile::Open("memory file", path, id));
+  ASSIGN_OR_RETURN(MemoryFile newest, MemoryFile::Open("memory file", path, id, catalogue));
   files.push_back(std::move(newest));
   while (!files.back().parent_path().empty()) {
     const Id parent_id = files.back().footer().parent;
-    if (files.size() == kMaxFiles ||
+    if (files.size() == kMaxChainFiles ||
         std::ranges::count(files, parent_id,
                            [](const MemoryFile& file) { return file.footer().label.id; }) != 0) {
       return OutOfRange("{} has a loop among its parents, or more than {}", files[0].file().name(),
-                        kMaxFiles - 1);
+                        kMaxChainFiles - 1);
     }
-    ASSIGN_OR_RETURN(MemoryFile parent, MemoryFile::Open("the parent's memory file",
-                                                         files.back().parent_path(), parent_id));
+    ASSIGN_OR_RETURN(MemoryFile parent,
+                     MemoryFile::Open("the parent's memory file", files.back().parent_path(),
+                                      parent_id, catalogue));
     if (parent.footer().memory_size != image->size())
       return DataLoss("{} has another size than its child", parent.file().name());
     files.push_back(std::move(parent));
@@ -31,12 +33,18 @@ absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Open(const std::filesy
   return image;
 }
 
+Lineage MemoryImage::lineage() const {
+  Lineage lineage;
+  for (const MemoryFile& file : files_) lineage.push_back(file.AsAncestor());
+  return lineage;
+}
+
 absl::StatusOr<uint32_t> MemoryImage::ReadChunk(uint64_t number, uint32_t wanted, std::byte* chunk,
                                                 size_t skipped) const {
   uint32_t filled = 0;
   for (auto file = files_.begin(); file != files_.end() && wanted != 0; ++file) {
-    const Chunk* entry = file->Find(number);
-    if (entry == nullptr) continue;
+    const std::optional<Chunk> entry = file->Find(number);
+    if (!entry) continue;
     const uint32_t taken = wanted & entry->data;
     wanted &= ~uint32_t{entry->held};
     if (taken == 0) continue;

@@ -11,13 +11,13 @@ namespace kvmcore::snapshot {
 
 class MemoryImage final : public PageSource {
  public:
-  static constexpr size_t kMaxFiles = 256;
-
   static absl::StatusOr<std::shared_ptr<MemoryImage>> Open(const std::filesystem::path& path,
-                                                           const Id& id);
+                                                           const Id& id,
+                                                           const Catalogue& catalogue = {});
 
   // Newest first.
   std::span<const MemoryFile> files() const { return files_; }
+  Lineage lineage() const;
   const Id& id() const { return files_[0].footer().label.id; }
   uint64_t size() const { return files_[0].footer().memory_size; }
 

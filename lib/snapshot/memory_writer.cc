@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 
 #include "base/bits.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr int kCompressionLevel = 1;
 constexpr uint64_t kWritebackStep = 8_MiB;
+constexpr uint64_t kMaxWritebackLag = 64_MiB;
 
 // Closes the gaps between the frames of `data`, and returns them.
 std::span<std::byte> Gather(std::byte* chunk, uint32_t data) {
@@ -26,47 +28,85 @@ std::span<std::byte> Gather(std::byte* chunk, uint32_t data) {
   return {chunk, size};
 }
 
+void DropZeros(Window& window) {
+  for (size_t i = 0; i < window.frames.size(); ++i) {
+    if (window.frames[i] && AllZeros({window.buffer + i * kFrameSize, kFrameSize})) {
+      window.frames[i] = false;
+    }
+  }
+}
+
+// See `MemoryIndex::witness`. A diff that has none holds all that is not zeros, and needs no base.
+absl::StatusOr<std::optional<uint64_t>> FindWitness(const MemoryPlan& plan) {
+  constexpr uint64_t kNone = UINT64_MAX;
+  std::atomic<uint64_t> witness = kNone;
+  const absl::Status status = Sweep(Complement(plan.extents, plan.size), {}, [&](Window& window) {
+    RETURN_IF_ERROR(plan.read(window));
+    DropZeros(window);
+    return window.ForEachRun(window.frames, [&](uint64_t offset, std::span<std::byte>) {
+      witness = offset;
+      return absl::CancelledError();
+    });
+  });
+  if (witness != kNone) return witness.load();
+  RETURN_IF_ERROR(status);
+  return std::nullopt;
+}
+
 class Writer {
  public:
   Writer(const PartialFile& file, const MemoryPlan& plan) : file_(file), plan_(plan) {}
 
   // Thread-safe.
   absl::Status Add(Window& window) {
-    const FrameMask held = window.frames;
+    const FrameMask asked = window.frames;
     RETURN_IF_ERROR(plan_.read(window));
-    for (size_t i = 0; i < window.frames.size(); ++i) {
-      if (window.frames[i] && AllZeros({window.buffer + i * kFrameSize, kFrameSize}))
-        window.frames[i] = false;
-    }
-    if (raw())
-      RETURN_IF_ERROR(
-          window.ForEachRun(window.frames, std::bind_front(&PartialFile::Write, &file_)));
+    const FrameMask unread = asked & ~window.frames;
+    DropZeros(window);
+    const FrameMask held = plan_.diff ? asked : window.frames;
+
+    FrameMask in_place;
+    if (raw()) in_place = plan_.plain ? held : window.frames;
+    RETURN_IF_ERROR(window.ForEachRun(in_place & unread, [](uint64_t, std::span<std::byte> bytes) {
+      std::ranges::fill(bytes, std::byte{0});
+      return absl::OkStatus();
+    }));
+    RETURN_IF_ERROR(window.ForEachRun(in_place, std::bind_front(&PartialFile::Write, &file_)));
+
     std::vector<Chunk> chunks;
-    const std::span<const std::byte> stored =
-        Pack(window, plan_.parent ? held : window.frames, chunks);
+    const std::span<const std::byte> stored = Pack(window, held, chunks);
     const uint64_t offset = Book(chunks, stored.size());
     if (!raw()) RETURN_IF_ERROR(file_.Write(offset, stored));
-    // The disk works while we do, and the last sync has little left.
-    if (offset / kWritebackStep != (offset + stored.size()) / kWritebackStep)
-      sync_file_range(file_.fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
-    return absl::OkStatus();
+    return KeepTheDiskBusy(raw() ? in_place.count() * kFrameSize : stored.size());
   }
 
-  absl::Status Finish(const std::string& parent_path, MemoryFooter footer) {
+  std::vector<Chunk> TakeChunks() {
     const MutexLock lock(mutex_);
     std::ranges::sort(index_, {}, &Chunk::number);
-    footer.chunk_count = index_.size();
-    footer.checksum = Checksum(index_, parent_path, footer);
-    uint64_t offset = raw() ? plan_.size : end_;
-    for (const auto part : {std::as_bytes(std::span(index_)), std::as_bytes(std::span(parent_path)),
-                            BytesOf(footer)}) {
-      RETURN_IF_ERROR(file_.Write(offset, part));
-      offset += part.size();
-    }
-    return absl::OkStatus();
+    return std::move(index_);
+  }
+
+  uint64_t data_end() {
+    const MutexLock lock(mutex_);
+    return raw() ? plan_.size : end_;
   }
 
  private:
+  // The disk works while we do. It is never far behind, since the last sync cannot be cancelled.
+  absl::Status KeepTheDiskBusy(uint64_t more_bytes) {
+    const uint64_t before = written_.fetch_add(more_bytes);
+    const auto passed = [&](uint64_t step) {
+      return before / step != (before + more_bytes) / step;
+    };
+    if (!passed(kWritebackStep)) return absl::OkStatus();
+    const unsigned wait = passed(kMaxWritebackLag) ? SYNC_FILE_RANGE_WAIT_BEFORE : 0;
+    // Waiting takes the file's write error, which the last sync would then not see.
+    if (sync_file_range(file_.fd(), 0, 0, wait | SYNC_FILE_RANGE_WRITE) != 0 && errno != ENOSYS) {
+      return ErrnoError("cannot write {}", file_.name());
+    }
+    return absl::OkStatus();
+  }
+
   bool raw() const { return plan_.format == MemoryFormat::kRaw; }
 
   // Leaves the chunks one after another at the start of the window's buffer.
@@ -106,6 +146,7 @@ class Writer {
 
   const PartialFile& file_;
   const MemoryPlan& plan_;
+  std::atomic<uint64_t> written_ = 0;
   Mutex mutex_;
   std::vector<Chunk> index_ ABSL_GUARDED_BY(mutex_);
   uint64_t end_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -113,18 +154,41 @@ class Writer {
 
 }  // namespace
 
-absl::Status WriteMemory(const PartialFile& file, const std::filesystem::path& path, const Id& id,
-                         const MemoryPlan& plan) {
+absl::StatusOr<std::shared_ptr<const MemoryIndex>> WriteMemory(const PartialFile& file,
+                                                               const std::filesystem::path& path,
+                                                               const Id& id,
+                                                               const MemoryPlan& plan) {
   Writer writer(file, plan);
   RETURN_IF_ERROR(
       Sweep(plan.extents, plan.progress, [&](Window& window) { return writer.Add(window); }));
-  const std::string parent_path =
-      plan.parent ? plan.parent->files()[0].path().lexically_relative(path.parent_path()) : "";
-  return writer.Finish(parent_path, {.memory_size = plan.size,
-                                     .is_raw = plan.format == MemoryFormat::kRaw ? 1U : 0U,
-                                     .parent_path_size = static_cast<uint32_t>(parent_path.size()),
-                                     .parent = plan.parent ? plan.parent->id() : Id(),
-                                     .label = {.magic = kMemoryMagic, .id = id}});
+
+  auto index = std::make_shared<MemoryIndex>();
+  MemoryFooter& footer = index->footer;
+  index->chunks = writer.TakeChunks();
+  footer.label = {.magic = kMemoryMagic, .id = id};
+  footer.memory_size = plan.size;
+  footer.chunk_count = index->chunks.size();
+  footer.is_raw = plan.format == MemoryFormat::kRaw ? 1 : 0;
+  bool needs_base = plan.diff;
+  if (plan.diff && plan.plain) {
+    ASSIGN_OR_RETURN(const std::optional<uint64_t> witness, FindWitness(plan));
+    if (witness) index->set_witness(*witness);
+    needs_base = witness.has_value();
+  }
+  if (needs_base && !plan.parents.empty()) {
+    index->parent_path = plan.parents[0].path.lexically_relative(path.parent_path());
+    footer.parent_path_size = index->parent_path.size();
+    footer.parent = plan.parents[0].id;
+  }
+  footer.checksum = Checksum(index->chunks, index->parent_path, footer);
+
+  if (plan.plain) {
+    RETURN_IF_ERROR(file.Resize(plan.size));
+  } else {
+    const std::string encoded = index->Encode();
+    RETURN_IF_ERROR(file.Write(writer.data_end(), std::as_bytes(std::span(encoded))));
+  }
+  return index;
 }
 
 }  // namespace kvmcore::snapshot

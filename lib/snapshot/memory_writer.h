@@ -11,15 +11,19 @@ namespace kvmcore::snapshot {
 struct MemoryPlan {
   MemoryFormat format;
   uint64_t size;
-  std::vector<Extent> extents;  // What to read, sorted. The rest is the parent's, or else zeros.
+  std::vector<Extent> extents;  // What to read. The rest is the base's, or else zeros.
   WindowReader read;
-  const MemoryImage* parent = nullptr;
+  bool diff = false;     // The file holds all of `extents`, even their zeros.
+  Lineage parents = {};  // Of a diff. A plain one's base may be unknown.
+  bool plain = false;    // For a raw file: it has no index, and a diff's zeros are not holes.
   Progress progress = {};
-  std::span<const MemoryFile> needed = {};  // By some diff, and so not to be replaced.
+  Lineage needed = {};  // By some diff, and so not to be replaced.
 };
 
 // `path` is where `file` will be, and is absolute.
-absl::Status WriteMemory(const PartialFile& file, const std::filesystem::path& path, const Id& id,
-                         const MemoryPlan& plan);
+absl::StatusOr<std::shared_ptr<const MemoryIndex>> WriteMemory(const PartialFile& file,
+                                                               const std::filesystem::path& path,
+                                                               const Id& id,
+                                                               const MemoryPlan& plan);
 
 }  // namespace kvmcore::snapshot

@@ -8,6 +8,21 @@
 #include "base/status.h"
 
 namespace kvmcore::snapshot {
+namespace {
+
+// The lock tells of any machine's disk, under any of its names, and of QEMU's.
+absl::Status CheckNotInUse(const std::filesystem::path& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  struct flock lock{};
+  lock.l_type = F_WRLCK;
+  if (!file || fcntl(file.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("{} is in use as a disk image or a log; save elsewhere",
+                         Quote(path.native()));
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<PartialFile>> PartialFile::Create(
     const std::filesystem::path& path) {
@@ -15,7 +30,9 @@ absl::StatusOr<std::unique_ptr<PartialFile>> PartialFile::Create(
   struct stat named{};
   if (stat(path.c_str(), &named) == 0 && !S_ISREG(named.st_mode))
     return InvalidArgument("{} is not a regular file", name);
-  const std::string partial = path.native() + ".partial";
+  const std::filesystem::path partial = PathFor(path);
+  RETURN_IF_ERROR(CheckNotInUse(path));
+  RETURN_IF_ERROR(CheckNotInUse(partial));
   Fd fd(open(partial.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
   if (!fd) return ErrnoError("cannot create {}", name);
   // Its last writer may have renamed it between our opening and our locking it.
@@ -34,6 +51,11 @@ PartialFile::~PartialFile() {
 
 absl::Status PartialFile::Write(uint64_t offset, std::span<const std::byte> bytes) const {
   return WriteAll(fd(), name_, offset, bytes);
+}
+
+absl::Status PartialFile::Resize(uint64_t size) const {
+  if (ftruncate(fd(), static_cast<off_t>(size)) == 0) return absl::OkStatus();
+  return ErrnoError("cannot write {}", name_);
 }
 
 absl::Status PartialFile::Sync() const {

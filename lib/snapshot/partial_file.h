@@ -15,12 +15,19 @@ namespace kvmcore::snapshot {
 
 class PartialFile {
  public:
-  // Fails while someone else is writing it.
+  static std::filesystem::path PathFor(const std::filesystem::path& path) {
+    return path.native() + ".partial";
+  }
+
+  // Fails while someone else is writing it, or if it would replace a file that is locked as a disk
+  // image or a log.
   static absl::StatusOr<std::unique_ptr<PartialFile>> Create(const std::filesystem::path& path);
   ~PartialFile();
 
   int fd() const { return fd_.get(); }
+  const std::string& name() const { return name_; }
   absl::Status Write(uint64_t offset, std::span<const std::byte> bytes) const;
+  absl::Status Resize(uint64_t size) const;
   absl::Status Sync() const;
   // Renames it. It is still removed on destruction, unless `Keep` is called.
   absl::Status MoveTo(const std::filesystem::path& path);

@@ -1,21 +1,9 @@
 #include "snapshot/store.h"
 
-#include "base/bits.h"
+#include "snapshot/working_set.h"
 
 namespace kvmcore::snapshot {
 namespace {
-
-constexpr uint64_t kMaxStateSize = 64_MiB;
-
-struct StateHeader {
-  Label label;
-  uint64_t size = 0;
-  uint64_t checksum = 0;  // Of the label, and of the `size` bytes that follow the header.
-};
-
-uint64_t ChecksumOf(const Label& label, const std::string& contents) {
-  return Checksum(std::as_bytes(std::span(contents)), Checksum(BytesOf(label)));
-}
 
 // With links followed, since renaming would replace them.
 absl::StatusOr<std::filesystem::path> Prepare(const std::filesystem::path& path) {
@@ -29,87 +17,73 @@ absl::StatusOr<std::filesystem::path> Prepare(const std::filesystem::path& path)
 
 absl::Status CheckChain(const MemoryPlan& plan, const std::filesystem::path& path) {
   const std::string name = Quote(path.native());
-  if (std::ranges::count(plan.needed, path, &MemoryFile::path) != 0) {
+  if (std::ranges::count(plan.needed, path, &Ancestor::path) != 0) {
     return InvalidArgument("a diff needs {}; save elsewhere, or remove or merge the diff first",
                            name);
   }
-  if (!plan.parent) return absl::OkStatus();
-  if (plan.parent->files().size() == MemoryImage::kMaxFiles) {
-    return FailedPrecondition("a chain has at most {} snapshots; take a full one",
-                              MemoryImage::kMaxFiles);
+  if (plan.parents.size() == kMaxChainFiles) {
+    return FailedPrecondition("a chain has at most {} snapshots; take a full one", kMaxChainFiles);
   }
-  if (std::ranges::count(plan.parent->files(), path, &MemoryFile::path) == 0)
-    return absl::OkStatus();
+  if (std::ranges::count(plan.parents, path, &Ancestor::path) == 0) return absl::OkStatus();
   return FailedPrecondition("a diff cannot replace {}, which it needs; save it elsewhere", name);
 }
 
-// Finishes, or takes back, a replacement that a kill cut short.
-void TidyUp(const std::filesystem::path& state_path, const std::filesystem::path& memory_path) {
-  std::error_code error;
-  if (const absl::StatusOr<State> state = ReadState(state_path); state.ok()) {
-    rename(InterimPath(memory_path, state->id), memory_path, error);
-  }
-  const std::string prefix = memory_path.native() + '.';
-  for (std::filesystem::directory_iterator entry(memory_path.parent_path(), error), end;
-       entry != end; entry.increment(error)) {
-    const std::string& name = entry->path().native();
-    if (name.size() == prefix.size() + 2 * sizeof(Id) && name.starts_with(prefix) &&
-        name.find_first_not_of("0123456789abcdef", prefix.size()) == std::string::npos) {
-      unlink(name.c_str());
-    }
-  }
+// If a kill came after the state was renamed, that snapshot counts, and its memory gets its name.
+void FinishKilledSave(const SnapshotFiles& paths) {
+  const std::optional<Label> current = ReadLabel(paths.state, kStateMagic);
+  if (!current) return;
+  std::error_code ignored;
+  rename(InterimPath(paths.memory, current->id), paths.memory, ignored);
+
+  // Under this name there may be someone's copy, so it is taken only if the snapshot needs it.
+  const std::filesystem::path former = FormerInterimPath(paths.memory, current->id);
+  const auto is_its_memory = [&](const std::filesystem::path& path) {
+    return MemoryFile::OpenExactly("memory file", path, current->id, {}).ok();
+  };
+  if (is_its_memory(former) && !is_its_memory(paths.memory)) rename(former, paths.memory, ignored);
 }
 
 }  // namespace
 
-absl::StatusOr<State> ReadState(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open("state file", path));
-  StateHeader header;
-  RETURN_IF_ERROR(file.Read(0, WritableBytesOf(header)));
-  RETURN_IF_ERROR(CheckLabel(header.label, kStateMagic, file.name()));
-  if (header.size > kMaxStateSize)
-    return DataLoss("{} is damaged, or is over {}", file.name(), FormatSize(kMaxStateSize));
-  State state = {header.label.id, std::string(header.size, '\0')};
-  RETURN_IF_ERROR(file.Read(sizeof(header), std::as_writable_bytes(std::span(state.contents))));
-  if (ChecksumOf(header.label, state.contents) != header.checksum)
-    return DataLoss("{} is damaged", file.name());
-  return state;
-}
-
-absl::StatusOr<std::filesystem::path> Store(const SnapshotFiles& files, const State& state,
-                                            const MemoryPlan& memory) {
-  if (state.contents.size() > kMaxStateSize)
+absl::StatusOr<Lineage> Store(const SnapshotFiles& files, State state, const MemoryPlan& memory) {
+  if (state.contents.size() > kMaxStateSize) {
     return OutOfRange("the machine's state is over {}", FormatSize(kMaxStateSize));
-  ASSIGN_OR_RETURN(const std::filesystem::path state_path, Prepare(files.state));
-  ASSIGN_OR_RETURN(std::filesystem::path memory_path, Prepare(files.memory));
-  if (state_path == memory_path) return InvalidArgument("state and memory need a file each");
-  RETURN_IF_ERROR(CheckChain(memory, memory_path));
-  RETURN_IF_ERROR(CheckChain(memory, state_path));
-  ASSIGN_OR_RETURN(const std::unique_ptr<PartialFile> state_file, PartialFile::Create(state_path));
-  ASSIGN_OR_RETURN(const std::unique_ptr<PartialFile> memory_file,
-                   PartialFile::Create(memory_path));
+  }
+  SnapshotFiles paths;
+  ASSIGN_OR_RETURN(paths.state, Prepare(files.state));
+  ASSIGN_OR_RETURN(paths.memory, Prepare(files.memory));
+  if (paths.state == paths.memory) return InvalidArgument("state and memory need a file each");
+  RETURN_IF_ERROR(CheckChain(memory, paths.memory));
+  RETURN_IF_ERROR(CheckChain(memory, paths.state));
 
-  TidyUp(state_path, memory_path);
+  // If a kill came before the state was renamed, only its partial file knows which memory to
+  // remove.
+  const std::optional<Label> killed = ReadLabel(PartialFile::PathFor(paths.state), kStateMagic);
+  ASSIGN_OR_RETURN(const auto state_file, PartialFile::Create(paths.state));
+  ASSIGN_OR_RETURN(const auto memory_file, PartialFile::Create(paths.memory));
+  FinishKilledSave(paths);
+  if (killed) unlink(InterimPath(paths.memory, killed->id).c_str());
 
-  StateHeader header = {{.magic = kStateMagic, .id = state.id}, state.contents.size()};
-  header.checksum = ChecksumOf(header.label, state.contents);
-  RETURN_IF_ERROR(state_file->Write(
-      0, std::as_bytes(std::span<const char>(StringOf(header) + state.contents))));
-  RETURN_IF_ERROR(WriteMemory(*memory_file, memory_path, state.id, memory));
+  ASSIGN_OR_RETURN(const auto index, WriteMemory(*memory_file, paths.memory, state.id, memory));
+  Lineage lineage = {
+      {.path = paths.memory, .id = state.id, .plain_index = memory.plain ? index : nullptr}};
+  if (!index->parent_path.empty()) std::ranges::copy(memory.parents, std::back_inserter(lineage));
+  state.catalogue = CatalogueOf(lineage);
+  RETURN_IF_ERROR(WriteState(*state_file, state));
   RETURN_IF_ERROR(memory_file->Sync());
   RETURN_IF_ERROR(state_file->Sync());
 
   // Two files cannot be renamed at once. The state's renaming decides, and by then each of the two
   // states can find its own memory.
-  RETURN_IF_ERROR(memory_file->MoveTo(InterimPath(memory_path, state.id)));
+  RETURN_IF_ERROR(memory_file->MoveTo(InterimPath(paths.memory, state.id)));
   RETURN_IF_ERROR(memory_file->SyncName());
-  RETURN_IF_ERROR(state_file->MoveTo(state_path));
+  RETURN_IF_ERROR(state_file->MoveTo(paths.state));
   state_file->Keep();
   memory_file->Keep();
   RETURN_IF_ERROR(state_file->SyncName());
-  RETURN_IF_ERROR(memory_file->MoveTo(memory_path));
-  unlink(WorkingSetPath(memory_path).c_str());
-  return memory_path;
+  RETURN_IF_ERROR(memory_file->MoveTo(paths.memory));
+  RemoveWorkingSet(paths.memory);
+  return lineage;
 }
 
 }  // namespace kvmcore::snapshot

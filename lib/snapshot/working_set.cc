@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 
 #include <algorithm>
 
@@ -9,6 +10,7 @@
 
 #include "base/bits.h"
 #include "base/thread.h"
+#include "snapshot/state_file.h"
 
 namespace kvmcore::snapshot {
 namespace {
@@ -16,6 +18,8 @@ namespace {
 constexpr uint64_t kBatchSize = 256_KiB;  // Faults wait while the pager takes one.
 constexpr uint64_t kMaxBatchSize = kBatchSize + kWindowSize;
 constexpr uint64_t kReadAhead = 16_MiB;
+
+constexpr uint32_t kComplete = 1;  // In the label's `detail`: nothing more is to be recorded.
 
 // Followed by the extents, and then by their pages.
 struct BatchHeader {
@@ -26,6 +30,10 @@ struct BatchHeader {
 
 uint64_t ChecksumOf(std::span<const Extent> extents, std::span<const std::byte> pages) {
   return Checksum(pages, Checksum(std::as_bytes(extents)));
+}
+
+std::filesystem::path WorkingSetPath(const std::filesystem::path& memory) {
+  return memory.native() + ".working-set";
 }
 
 std::filesystem::path PathOf(const MemoryImage& image) {
@@ -41,20 +49,44 @@ absl::StatusOr<InputFile> OpenRecording(const MemoryImage& image) {
   return file;
 }
 
-// Moves `offset` past the batch. False if it is damaged.
-bool ReadBatch(const InputFile& file, uint64_t& offset, std::vector<Extent>& extents,
-               std::vector<std::byte>& pages) {
+// Opens and locks the image's working set, or a new one. Empty if it is not ours to add to.
+Fd OpenToAdd(const MemoryImage& image) {
+  const std::filesystem::path path = PathOf(image);
+  const std::optional<Label> label = ReadLabel(path, kWorkingSetMagic);
+  const bool is_of_image = label && label->version == kVersion && label->id == image.id();
+  if (is_of_image && label->detail == kComplete) return {};
+  if (label && !is_of_image) unlink(path.c_str());
+
+  Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+  if (!file || flock(file.get(), LOCK_EX | LOCK_NB) != 0) return {};
+  if (is_of_image) return file;
+  const Label fresh = {.magic = kWorkingSetMagic, .id = image.id()};
+  const bool is_empty = lseek(file.get(), 0, SEEK_END) == 0;
+  if (!is_empty || !WriteAll(file.get(), "it", 0, BytesOf(fresh)).ok()) return {};
+  return file;
+}
+
+enum class Batch : uint8_t {
+  kGood,
+  kCutShort,  // It is being written, or its writer was killed.
+  kDamaged,
+};
+
+// Moves `offset` past the batch.
+Batch ReadBatch(const InputFile& file, uint64_t& offset, std::vector<Extent>& extents,
+                std::vector<std::byte>& pages) {
   const auto take = [&](std::span<std::byte> bytes) {
     return file.Read(std::exchange(offset, offset + bytes.size()), bytes).ok();
   };
   BatchHeader header{};
-  if (!take(WritableBytesOf(header)) || header.size > kMaxBatchSize ||
-      header.extents > header.size / kFrameSize)
-    return false;
+  if (!take(WritableBytesOf(header))) return Batch::kCutShort;
+  if (header.size > kMaxBatchSize || header.extents > header.size / kFrameSize) {
+    return Batch::kDamaged;
+  }
   extents.resize(header.extents);
   pages.resize(header.size);
-  return take(std::as_writable_bytes(std::span(extents))) && take(pages) &&
-         ChecksumOf(extents, pages) == header.checksum;
+  if (!take(std::as_writable_bytes(std::span(extents))) || !take(pages)) return Batch::kCutShort;
+  return ChecksumOf(extents, pages) == header.checksum ? Batch::kGood : Batch::kDamaged;
 }
 
 bool Fit(std::span<const Extent> extents, uint64_t bytes, uint64_t memory_size) {
@@ -68,48 +100,64 @@ bool Fit(std::span<const Extent> extents, uint64_t bytes, uint64_t memory_size) 
   return true;
 }
 
-void Replay(const std::stop_token& stop, const InputFile& file, const std::filesystem::path& path,
-            PagerAccess& pager) {
+// Returns the end of the last batch, if the pager took them all.
+std::optional<uint64_t> Replay(const std::stop_token& stop, const InputFile& file,
+                               const std::filesystem::path& path, PagerAccess& pager) {
   std::vector<Extent> extents;
   std::vector<std::byte> pages;
   uint64_t advised = 0;
-  for (uint64_t offset = sizeof(Label); offset < file.size() && !stop.stop_requested();) {
+  for (uint64_t offset = sizeof(Label); !stop.stop_requested();) {
     // A step at a time, so that the first batch does not wait for it all to be asked for.
     for (int step = 0; step < 2 && advised < offset + kReadAhead; ++step, advised += 1_MiB) {
       posix_fadvise(file.fd(), static_cast<off_t>(advised), 1_MiB, POSIX_FADV_WILLNEED);
     }
-    if (!ReadBatch(file, offset, extents, pages) ||
-        !Fit(extents, pages.size(), pager.host().size())) {
+    const uint64_t start = offset;
+    const Batch batch = ReadBatch(file, offset, extents, pages);
+    if (batch == Batch::kCutShort) return start;
+    if (batch == Batch::kDamaged || !Fit(extents, pages.size(), pager.host().size())) {
       unlink(path.c_str());  // The next restore records it afresh.
-      return;
+      break;
     }
-    if (!pager.Offer(extents, pages)) return;
+    if (!pager.Offer(extents, pages)) break;
   }
+  return std::nullopt;
 }
 
 }  // namespace
 
+void RemoveWorkingSet(const std::filesystem::path& memory) {
+  const std::filesystem::path path = WorkingSetPath(memory);
+  if (ReadLabel(path, kWorkingSetMagic)) unlink(path.c_str());
+}
+
 absl::StatusOr<std::jthread> StartReplay(const MemoryImage& image, PagerAccess& pager,
-                                         const std::stop_token& stop) {
+                                         const std::stop_token& stop,
+                                         std::function<void(uint64_t end)> on_done) {
   absl::StatusOr<InputFile> recording = OpenRecording(image);
-  if (!recording.ok()) return std::jthread();
-  return StartThread("working-set", [stop, &pager, path = PathOf(image),
-                                     file = std::make_shared<InputFile>(*std::move(recording))] {
-    Replay(stop, *file, path, pager);
-  });
+  if (!recording.ok() || recording->size() == sizeof(Label)) return std::jthread();
+  const auto file = std::make_shared<InputFile>(*std::move(recording));
+  return StartThread("working-set",
+                     [stop, &pager, file, path = PathOf(image), on_done = std::move(on_done)] {
+                       const std::optional<uint64_t> end = Replay(stop, *file, path, pager);
+                       if (end && on_done) on_done(*end);
+                     });
 }
 
 Recorder::Recorder(std::shared_ptr<MemoryImage> image, std::chrono::milliseconds time)
     : image_(std::move(image)), time_(time) {
-  if (time.count() > 0 && closing_.status().ok() && !OpenRecording(*image_).ok()) {
-    file_ = PartialFile::Create(PathOf(*image_)).value_or(nullptr);
-  }
+  if (time.count() > 0 && closing_.status().ok()) file_ = OpenToAdd(*image_);
+  if (file_ && lseek(file_.get(), 0, SEEK_END) == sizeof(Label)) end_ = sizeof(Label);
+}
+
+void Recorder::ContinueFrom(uint64_t end) {
+  const MutexLock lock(mutex_);
+  if (file_ && ftruncate(file_.get(), static_cast<off_t>(end)) == 0) end_ = end;
 }
 
 absl::Status Recorder::Read(uint64_t offset, std::span<std::byte> pages) {
   RETURN_IF_ERROR(image_->Read(offset, pages));
   const MutexLock lock(mutex_);
-  if (file_ && file_size_ < kMaxBytes && pages.size() <= kWindowSize) {
+  if (end_ && *end_ < kMaxBytes && pages.size() <= kWindowSize) {
     extents_.push_back({offset, pages.size()});
     pages_.insert(pages_.end(), pages.begin(), pages.end());
     if (pages_.size() >= kBatchSize) Flush();
@@ -117,13 +165,18 @@ absl::Status Recorder::Read(uint64_t offset, std::span<std::byte> pages) {
   return absl::OkStatus();
 }
 
+// It is not synced, since its checksums tell what a crash has left of it.
 void Recorder::Flush() {
-  const BatchHeader header = {static_cast<uint32_t>(extents_.size()),
-                              static_cast<uint32_t>(pages_.size()), ChecksumOf(extents_, pages_)};
+  const BatchHeader header = {.extents = static_cast<uint32_t>(extents_.size()),
+                              .size = static_cast<uint32_t>(pages_.size()),
+                              .checksum = ChecksumOf(extents_, pages_)};
   for (const auto part :
        {BytesOf(header), std::as_bytes(std::span(extents_)), std::as_bytes(std::span(pages_))}) {
-    if (file_ && !file_->Write(std::exchange(file_size_, file_size_ + part.size()), part).ok())
-      file_.reset();
+    if (end_ && WriteAll(file_.get(), "it", *end_, part).ok()) {
+      *end_ += part.size();
+    } else {
+      end_.reset();
+    }
   }
   extents_.clear();
   pages_.clear();
@@ -132,22 +185,23 @@ void Recorder::Flush() {
 void Recorder::StartClock() {
   const MutexLock lock(mutex_);
   if (!file_ || clock_.joinable()) return;
-  clock_ = StartThread("working-set", [this] {
-             pollfd closing = {closing_.fd(), POLLIN, 0};
-             poll(&closing, 1, static_cast<int>(std::min<int64_t>(time_.count(), INT_MAX)));
-             Publish();
-           }).value_or(std::jthread());
+  const auto await_the_end = [this] {
+    pollfd closing = {closing_.fd(), POLLIN, 0};
+    const int milliseconds = static_cast<int>(std::min<int64_t>(time_.count(), INT_MAX));
+    Finish(/*time_is_up=*/poll(&closing, 1, milliseconds) == 0);
+  };
+  clock_ = StartThread("working-set", await_the_end).value_or(std::jthread());
 }
 
-// It is not synced, since its checksums tell what a crash has left of it.
-void Recorder::Publish() {
+void Recorder::Finish(bool time_is_up) {
   const MutexLock lock(mutex_);
   if (!pages_.empty()) Flush();
-  if (file_size_ == sizeof(Label)) file_.reset();
-  const Label label = {.magic = kWorkingSetMagic, .id = image_->id()};
-  if (file_ && file_->Write(0, BytesOf(label)).ok() && file_->MoveTo(PathOf(*image_)).ok())
-    file_->Keep();
-  file_.reset();
+  if (time_is_up && end_.value_or(0) > sizeof(Label)) {
+    const Label label = {.magic = kWorkingSetMagic, .detail = kComplete, .id = image_->id()};
+    WriteAll(file_.get(), "it", 0, BytesOf(label)).IgnoreError();
+  }
+  end_.reset();
+  file_ = Fd();
   pages_.shrink_to_fit();
 }
 

@@ -12,15 +12,20 @@
 #include "base/mutex.h"
 #include "paging/pager_access.h"
 #include "snapshot/memory_image.h"
-#include "snapshot/partial_file.h"
 
 namespace kvmcore::snapshot {
 
-// Has `pager` take the recorded pages, on a thread, until `stop`. Empty if there are none.
-absl::StatusOr<std::jthread> StartReplay(const MemoryImage& image, PagerAccess& pager,
-                                         const std::stop_token& stop);
+// That of the memory file, if it has one.
+void RemoveWorkingSet(const std::filesystem::path& memory);
 
-// A source that, unless the image has a working set, makes one of what is read. Thread-safe.
+// Has `pager` take the recorded pages, on a thread, until `stop`. Empty if there are none. If the
+// pager takes them all, `on_done` hears where in the file they end.
+absl::StatusOr<std::jthread> StartReplay(const MemoryImage& image, PagerAccess& pager,
+                                         const std::stop_token& stop,
+                                         std::function<void(uint64_t end)> on_done = {});
+
+// A source that adds what is read to the image's working set, until one restore has lasted for the
+// whole of `time`. One restore at a time does so. Thread-safe.
 class Recorder final : public PageSource {
  public:
   static constexpr uint64_t kMaxBytes = 1_GiB;
@@ -29,19 +34,21 @@ class Recorder final : public PageSource {
   ~Recorder() override { closing_.Signal(); }
 
   absl::Status Read(uint64_t offset, std::span<std::byte> pages) override;
-  // The guest starts. The file appears once the time is up, or on destruction.
+  // The guest starts.
   void StartClock();
+  // What earlier restores recorded is in memory, and so will not be read and recorded again.
+  void ContinueFrom(uint64_t end);
 
  private:
   void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Publish();
+  void Finish(bool time_is_up);
 
   const std::shared_ptr<MemoryImage> image_;
   const std::chrono::milliseconds time_;
   const Event closing_;
   Mutex mutex_;
-  std::unique_ptr<PartialFile> file_ ABSL_GUARDED_BY(mutex_);  // Null unless recording.
-  uint64_t file_size_ ABSL_GUARDED_BY(mutex_) = sizeof(Label);
+  Fd file_ ABSL_GUARDED_BY(mutex_);                      // Empty unless this restore records.
+  std::optional<uint64_t> end_ ABSL_GUARDED_BY(mutex_);  // Nothing until the replay is done.
   std::vector<Extent> extents_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::byte> pages_ ABSL_GUARDED_BY(mutex_);
   std::jthread clock_ ABSL_GUARDED_BY(mutex_);

@@ -47,9 +47,8 @@ need cpio kmod xz-utils
 
 # make_guest_image ARCH
 make_guest_image() {
-  local package=linux-image-cloud-amd64
-  [[ $1 == x86_64 ]] || package=linux-image-6.12-cloud-arm64
-  make_image "$1" "$1" "$package" guest-init virtio_pci virtio_mmio virtio_blk crc32c_generic ext4 \
+  # Debian's 6.1 has no driver for the generation id, so its clones draw the same random numbers.
+  make_image "$1" "$1" "linux-image-6.12-cloud-${1/x86_64/amd64}" guest-init pvpanic-mmio virtio_pci virtio_mmio virtio_blk crc32c_generic ext4 \
     virtio_net vmw_vsock_virtio_transport virtio-rng virtio_balloon virtio_console virtio_mem vmgenid
 }
 
@@ -59,12 +58,12 @@ make_guest_vmlinux() {
   make_guest_image "$1"
   [[ $1 == x86_64 ]] || ln -sf kernel "$image/vmlinux"
   [[ ! -e $image/vmlinux ]] || return 0
-  need lz4
+  need zstd
   field() { od --address-radix n --format "u$2" --skip-bytes "$1" --read-bytes "$2" "$image/kernel"; }
   # From the setup header: setup_sects, payload_offset, and payload_length less the size at its end.
   dd if="$image/kernel" status=none bs=1M iflag=skip_bytes,count_bytes \
     skip=$((($(field 0x1f1 1) + 1) * 512 + $(field 0x248 4))) count=$(($(field 0x24c 4) - 4)) |
-    lz4 --decompress >"$image/vmlinux.new"
+    zstd --decompress >"$image/vmlinux.new"
   mv "$image/vmlinux.new" "$image/vmlinux"
 }
 

@@ -90,6 +90,7 @@ TEST(ConfigFile, AMistakeIsNamedWithItsPlace) {
             "drives[1].is_root_device: 'data' is the root already"},
            {"/dev/zero", "/none", "drives[1].path_on_host: cannot read '/none'"},
            {"/dev/zero", R"(/dev/zero\u0000x)", "expected text"},
+           {"quiet", R"(quiet\u0000)", "boot-source.boot_args: expected text, but byte 5 is NUL"},
            {"06:00", "06", "network-interfaces[0].guest_mac"},
            {"true}\n", "true},\n", "line 6, column 3"},
            {"[]", std::string(100'000, '['), "nests deeper than 16"},

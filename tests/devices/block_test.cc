@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "base/status.h"
 #include "support/block_driver.h"
 #include "support/files.h"
 #include "support/testing.h"
@@ -129,9 +130,9 @@ TEST(BlockReplace, GoesOnWithAnotherImageOrALargerOne) {
   const auto disk = Must(OpenBlockDevice({first}));
   VirtioDriver driver(disk);
   const auto replace = [&](const std::string& path) {
-    absl::Status status;
-    driver.runner().Call([&] { status = disk->Replace(path); });
-    return status;
+    ASSIGN_OR_RETURN(std::unique_ptr<DiskImage> image, disk->image()->Reopen(path));
+    driver.runner().Call([&] { disk->Replace(std::move(image)); });
+    return absl::OkStatus();
   };
   std::filesystem::resize_file(first, 1024);
   EXPECT_OK(replace(first));

@@ -124,6 +124,36 @@ TEST_P(Virtio, GoesOnFromItsSavedState) {
   EXPECT_THAT(driver.runner().Restore(state), FailsWith("not those of echo"));
 }
 
+// Keeps each request that begins with 'h', as a device does that waits for something outside.
+struct HoldingDevice final : VirtioDevice {
+  VirtioIdentity Identify() const override { return EchoDevice().Identify(); }
+  void Serve(VirtioHost& host) override {
+    while (std::optional chain = host.queue(0).Pop()) {
+      char first = 0;
+      chain->Read(0, WritableBytesOf(first));
+      if (first == 'h') {
+        held.push_back(*std::move(chain));
+      } else {
+        EchoDevice::Answer(host.queue(0), *std::move(chain));
+      }
+    }
+  }
+  void Reset() override { held.clear(); }
+
+  std::vector<VirtioChain> held;
+};
+
+TEST_P(Virtio, AChainThatIsHeldAtASaveIsServedOnceAfterIt) {
+  VirtioDriver holding(std::make_shared<HoldingDevice>(), {GetParam()});
+  const uint16_t held = holding.Submit(0, {holding.Offer("hold")});
+  const uint16_t later = holding.Submit(0, {holding.Offer("pass")});
+  EXPECT_EQ(holding.Await(0).head, later);
+  holding.Migrate(std::make_shared<EchoDevice>());
+  EXPECT_EQ(holding.Await(0).head, held);
+  const uint16_t next = holding.Submit(0, {holding.Offer("next")});
+  EXPECT_EQ(holding.Await(0).head, next);
+}
+
 INSTANTIATE_TEST_SUITE_P(Transports, Virtio, testing::Values(Transport::kPci, Transport::kMmio));
 
 struct VirtioPci : testing::Test {

@@ -4,6 +4,7 @@
 
 #include "support/cap.h"
 #include "support/files.h"
+#include "support/memory.h"
 #include "support/sockets.h"
 #include "support/testing.h"
 #include "support/virtio_driver.h"
@@ -180,6 +181,25 @@ TEST_F(Vsock, ARestoredGuestHearsThatItsConnectionsAreGone) {
   EXPECT_EQ(guest.Await(2).written, 4);
   EXPECT_EQ(Receive(socket, 1), "");
   EXPECT_FALSE(std::filesystem::exists(path));
+}
+
+TEST_F(Vsock, AfterARestoreACallWaitsForTheGuestsAnswerAndGetsANewPort) {
+  const Fd before = HostCalls("CONNECT 77\n");
+  const DriverBuffer event = guest.Room(4);
+  guest.Submit(2, {event});
+  guest.Migrate(Must(vsock::Open({path + "2"})));
+  const Fd after = Endpoint::Unix(path + "2").Connect();
+  Send(after, "CONNECT 77\n");
+  guest.Submit(0, {room});
+  guest.Await(2);
+  Dawdle();
+  EXPECT_FALSE(guest.ring(0).Poll());
+
+  guest.Submit(2, {event});
+  guest.Await(0);
+  const auto request = Peek<virtio_vsock_hdr>(guest.memory(), room.range.start);
+  EXPECT_EQ(int{request.op}, VIRTIO_VSOCK_OP_REQUEST);
+  EXPECT_NE(uint32_t{request.src_port}, host_port);
 }
 
 TEST_F(Vsock, ItsSocketIsPrivateAndReplacesOnlyAnAbandonedOne) {

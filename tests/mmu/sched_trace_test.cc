@@ -56,6 +56,7 @@ TEST(SchedTrace, NamesTheLineThatItCannotRead) {
   EXPECT_OK(Play(std::string(65'536, '#') + "\n" + good));
   EXPECT_THAT(Play(std::string(100'000, '\0')), FailsWith("line 1: this is not plain text"));
   EXPECT_THAT(Play("# tracer\r" + good), FailsWith("line 1: lines must end with LF"));
+  EXPECT_THAT(Play("# tracer\r" + std::string(70'000, '#')), FailsWith("not with CR alone"));
   EXPECT_THAT(Play("# nothing\n"), FailsWith("no sched_switch"));
 }
 

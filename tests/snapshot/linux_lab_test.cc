@@ -84,7 +84,8 @@ void ExpectIntactAfter(int count, MachineConfig config) {
   }
   guest.Run("rm /go; wait");
   EXPECT_EQ(guest.Run("sort -u /disk /net; md5sum -c /kept"), sum + "\n/tmp/kept: OK");
-  EXPECT_EQ(guest.Run(kShowWarnings), "");
+  // The lab can lose its CPU for a while amid a restore, and the guest then blames its own tasks.
+  EXPECT_EQ(guest.Run(kShowWarnings + std::string(" | grep -v 'RT throttling'")), "");
 }
 
 TEST(LinuxSnapshot, LongTenRoundsWithIoInFlight) {
@@ -113,12 +114,44 @@ TEST(LinuxSnapshot, LongPacksToAThird) {
   EXPECT_LE(packed, raw / 3);
 }
 
-TEST(LinuxSnapshot, LongClonesReseed) {
+// Returns the answer of the guest's end, once the guest has sent its first bytes too.
+std::string CallTheGuest(const Fd& socket, int port) {
+  Send(socket, fmt::format("CONNECT {}\n", port));
+  const std::string answer = Receive(socket, 14);
+  return Receive(socket, 100).size() == 100 ? answer : answer + "and then the end";
+}
+
+void ExpectACallAtOnceToGoThrough(Transport transport) {
   const SnapshotShelf shelf;
+  const std::string vsock = shelf.directory.path() / "v";
   MachineConfig config = ShellGuest::Config();
-  // Debian's 6.1 for x86-64 has no driver for the generation id.
-  if (!kOnArm64) config.kernel = ImagePath("../lab-x86_64-6.12/kernel");
+  config.transport = transport;
+  config.vsock = {vsock};
+  config.disks = {{.path = GuestPath("exchange"), .read_only = true}};
   ShellGuest guest(config);
+  guest.Run(
+      "cat /dev/vda >/exchange; chmod +x /exchange; touch /log; for port in 52 53; do /exchange "
+      "vsock-listen $port >>/log & done; until [ $(wc -l </log) = 2 ]; do sleep 0.1; done");
+  const Fd open_at_the_save = Endpoint::Unix(vsock).Connect();
+  const std::string first = CallTheGuest(open_at_the_save, 52);
+  ASSERT_OK(guest.machine().Save(shelf["a"], {kRaw}));
+  for (int clone = 0; clone < 3; ++clone) {
+    guest.Restore(shelf["a"]);
+    EXPECT_THAT(CallTheGuest(Endpoint::Unix(vsock).Connect(), 53),
+                AllOf(testing::MatchesRegex("OK [0-9]+\n"), Not(first)));
+  }
+}
+
+TEST(LinuxSnapshot, AVsockCallRightAfterARestoreGoesThroughOnMmio) {
+  ExpectACallAtOnceToGoThrough(Transport::kMmio);
+}
+TEST(LinuxSnapshot, LongAVsockCallRightAfterARestoreGoesThroughOnPci) {
+  ExpectACallAtOnceToGoThrough(Transport::kPci);
+}
+
+TEST(LinuxSnapshot, ClonesReseed) {
+  const SnapshotShelf shelf;
+  ShellGuest guest(ShellGuest::Config());
   constexpr auto kForks = "sleep 1; dmesg | grep -c 'virtual machine fork'";
   EXPECT_EQ(guest.Run(kForks), "0");
   ASSERT_OK(guest.machine().Save(shelf["raw"], {kRaw}));
@@ -128,8 +161,9 @@ TEST(LinuxSnapshot, LongClonesReseed) {
     guest.Restore(shelf["raw"]);
     EXPECT_EQ(guest.Run(kForks), "1");
     numbers.insert(guest.Run("cat /proc/sys/kernel/random/uuid"));
+    numbers.insert(guest.Run("head -c 16 /dev/urandom | md5sum"));
   }
-  EXPECT_EQ(numbers.size(), 2);
+  EXPECT_EQ(numbers.size(), 4);
 }
 
 }  // namespace

@@ -34,10 +34,13 @@ struct StoreTest : testing::Test {
         return absl::OkStatus();
       });
     };
-    const auto base = parent.empty() ? nullptr : ImageOf(shelf[parent]);
-    return Store(shelf[name], {Must(NewId()), "the state"},
-                 {format, kSize, base ? changes : std::vector{Extent{0, kSize}}, read, base.get()})
-        .status();
+    MemoryPlan plan = {.format = format, .size = kSize, .extents = {{0, kSize}}, .read = read};
+    if (!parent.empty()) {
+      plan.extents = changes;
+      plan.diff = true;
+      plan.parents = ImageOf(shelf[parent])->lineage();
+    }
+    return Store(shelf[name], {Must(NewId()), "the state"}, plan).status();
   }
 
   absl::StatusOr<std::vector<uint64_t>> Load(const std::string& name) {
@@ -123,7 +126,11 @@ TEST_F(StoreTest, AFailureOrAKillLeavesOneSnapshotWhole) {
   fs::rename(shelf["b"].state, shelf["a"].state);
   EXPECT_TRUE(Must(Load("a")) == model);
 
-  shelf.directory.Write(InterimPath("a/memory", {}), "from a save that never counted");
+  // A save that was killed before its state counted.
+  ASSERT_OK(Save("c", kRaw));
+  fs::rename(shelf["c"].memory, InterimPath(shelf["a"].memory, ImageOf(shelf["c"])->id()));
+  fs::rename(shelf["c"].state, PartialFile::PathFor(shelf["a"].state));
+  model = Must(Load("a"));
   const std::vector<uint64_t> second = model;
   failure = absl::InternalError("no room");
   EXPECT_THAT(Save("a", kRaw), FailsWith("no room"));
@@ -133,6 +140,24 @@ TEST_F(StoreTest, AFailureOrAKillLeavesOneSnapshotWhole) {
   const auto other_writer = Must(PartialFile::Create(shelf["a"].state));
   EXPECT_THAT(Save("a", kPacked), FailsWith("being written already"));
   EXPECT_THAT(PartialFile::Create(shelf.directory.path()), FailsWith("not a regular file"));
+}
+
+TEST_F(StoreTest, ASaveRemovesNoNeighbourThatIsNotItsOwn) {
+  ASSERT_OK(Save("a", kPacked));
+  const fs::path copy = FormerInterimPath(shelf["a"].memory, ImageOf(shelf["a"])->id());
+  fs::copy_file(shelf["a"].memory, copy);
+  const std::string stranger = shelf.directory.Write("a/memory." + std::string(32, 'a'), "mine");
+  ASSERT_OK(Save("a", kPacked));
+  EXPECT_TRUE(exists(copy));
+  EXPECT_EQ(ReadFile(stranger), "mine");
+}
+
+TEST_F(StoreTest, WhatAKillLeftUnderTheFormerInterimNameStillOpens) {
+  ASSERT_OK(Save("a", kPacked));
+  ASSERT_OK(Save("b", kPacked));
+  fs::rename(shelf["b"].memory, FormerInterimPath(shelf["a"].memory, ImageOf(shelf["b"])->id()));
+  fs::rename(shelf["b"].state, shelf["a"].state);
+  EXPECT_TRUE(Must(Load("a")) == model);
 }
 
 }  // namespace

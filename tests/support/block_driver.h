@@ -12,8 +12,10 @@ namespace kvmcore {
 struct BlockDriver : VirtioDriver {
   explicit BlockDriver(const DiskConfig& disk, const DriverOptions& options = {},
                        bool io_uring = true)
-      : VirtioDriver(Must(OpenBlockDevice({disk.path, disk.read_only, "serial"}, io_uring)),
-                     options) {}
+      : BlockDriver(Must(OpenBlockDevice({disk.path, disk.read_only, "serial"}, io_uring)),
+                    options) {}
+  explicit BlockDriver(const std::shared_ptr<BlockDevice>& disk, const DriverOptions& options)
+      : VirtioDriver(disk, options), device(*disk) {}
 
   // Returns the status byte.
   int Request(uint32_t type, uint64_t sector, std::vector<DriverBuffer> data = {}) {
@@ -31,6 +33,8 @@ struct BlockDriver : VirtioDriver {
     const DriverBuffer room = {Offer(std::string(size, '?')).range, true};
     return Request(VIRTIO_BLK_T_IN, sector, {room}) == 0 ? Contents(room.range) : "error";
   }
+
+  BlockDevice& device;
 };
 
 }  // namespace kvmcore

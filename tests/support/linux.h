@@ -8,18 +8,20 @@
 
 namespace kvmcore {
 
-// The lab's vCPUs share one core, and one can wait long for it. An emulated arm64 CPU also empties
-// its TLB for each step of two defences, and takes tens of seconds to gather entropy from jitter.
+// On the emulated arm64 CPU a vCPU can wait long for its turn. That CPU also empties its TLB for
+// each step of two defences, and takes tens of seconds to gather entropy from jitter.
 inline std::string QuietBoot() {
-  return std::string(
-             "console=ttyS0 panic=-1 quiet rcupdate.rcu_cpu_stall_timeout=300 "
-             "watchdog_thresh=60 ") +
-         (kOnArm64 ? "kpti=0 rodata=off initcall_blacklist=jent_mod_init " : "");
+  const std::string everywhere = "console=ttyS0 panic=-1 quiet ";
+  if (!kOnArm64) return everywhere;
+  return everywhere +
+         "rcupdate.rcu_cpu_stall_timeout=300 watchdog_thresh=60 "
+         "kpti=0 rodata=off initcall_blacklist=jent_mod_init ";
 }
 
-// Prints the kernel's warnings, but for those which say that the emulator lost its CPU for a while.
+// Prints the kernel's warnings, but for two that no monitor can prevent: that the emulator lost its
+// CPU for a moment, and that an AMD guest cannot set the host's clock speed.
 inline constexpr auto kShowWarnings =
-    "dmesg -r | grep '^<[0-4]' | grep -v -e 'hrtimer: interrupt took' -e 'RT throttling'";
+    "dmesg -r | grep '^<[0-4]' | grep -v -e 'hrtimer: interrupt took' -e 'amd_pstate: the _CPC'";
 
 struct LinuxGuest {
   std::vector<std::string> Command(const std::vector<std::string>& flags = {}) const {

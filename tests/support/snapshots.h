@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "kvmcore/machine/snapshot.h"
+#include "machine/saved_state.h"
 #include "snapshot/store.h"
 #include "snapshot/sweep.h"
 #include "support/files.h"
@@ -21,7 +22,8 @@ struct SnapshotShelf {
 };
 
 inline std::shared_ptr<snapshot::MemoryImage> ImageOf(const SnapshotFiles& files) {
-  return Must(snapshot::MemoryImage::Open(files.memory, Must(snapshot::ReadState(files.state)).id));
+  const snapshot::State state = Must(snapshot::ReadState(files.state));
+  return Must(snapshot::MemoryImage::Open(files.memory, state.id, state.catalogue));
 }
 
 // Fails with the offset of a window that differs.
@@ -41,6 +43,19 @@ inline absl::Status CompareMemory(const SnapshotFiles& first, const SnapshotFile
           return DataLoss("they differ in the window at {:#x}", window.offset);
         });
   });
+}
+
+// Writes a snapshot whose state is `from`'s after `change`, and whose memory is zeros.
+inline void RewriteState(const SnapshotFiles& from, const SnapshotFiles& to,
+                         const std::function<void(SavedState&)>& change) {
+  SavedState state = Must(Decode(Must(snapshot::ReadState(from.state)).contents));
+  change(state);
+  const auto zeros = [](Window&) { return absl::OkStatus(); };
+  Must(snapshot::Store(to, {.id = {}, .contents = Encode(state)},
+                       {.format = MemoryFormat::kPacked,
+                        .size = ImageOf(from)->size(),
+                        .extents = {},
+                        .read = zeros}));
 }
 
 inline uint64_t AllocatedBytes(const std::filesystem::path& path) {

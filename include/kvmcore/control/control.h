@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -26,6 +27,15 @@ struct ControlOptions {
   MachineConfig machine = {};
   // Called after `Stop`, or a request to stop, on that thread.
   std::function<void()> on_stop = {};
+
+  // With `seccomp`, confinement begins in `Create`, and so before a kernel or a snapshot is read.
+  // Call that before you start a thread. Where the host has Landlock, no file in /proc or /sys can
+  // then be opened; and none at all by the machine's threads, or by the caller after `Serve`.
+  bool confine_early = false;
+  // With that, the only places where files may be opened, beside those that `machine` names.
+  std::vector<std::filesystem::path> directories = {};
+  // Lets `Restart` be called. The filter then goes on allowing all that makes a machine.
+  bool restartable = false;
 };
 
 // Such as {"PATCH", "/vm", R"({"state": "Paused"})"}.
@@ -46,10 +56,16 @@ class Control {
   virtual absl::StatusOr<std::string> Call(const ControlRequest& request) = 0;
   // Reads a configuration file of Firecracker's, and starts that machine.
   virtual absl::Status StartFromFile(const std::filesystem::path& path) = 0;
+  // `ControlOptions::machine`, joined to the log and to the confinement, for a machine of your own.
+  virtual MachineConfig config() const { return {}; }
   // Starts a machine of the caller's making. There is only ever one.
   virtual absl::Status Start(std::unique_ptr<Machine> machine) = 0;
   // Begins to answer clients, on threads of its own, and returns.
   virtual absl::Status Serve() = 0;
+
+  // Grants a reboot: destroys the machine, and boots another from its present configuration. This
+  // alone may follow `Serve`.
+  virtual absl::Status Restart() { return absl::UnimplementedError("this cannot restart"); }
 
   // Waits until a machine has been started. Null if `Stop` came first.
   virtual Machine* AwaitMachine() = 0;

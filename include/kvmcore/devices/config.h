@@ -23,7 +23,14 @@ enum class Transport : uint8_t { kPci, kMmio };
 struct DiskConfig {
   std::filesystem::path path;  // A raw image or a block device.
   bool read_only = false;
-  std::string id = {};  // By default "disk0" and so on. Its first 20 bytes are the serial number.
+  // By default "disk0" and so on. No two disks share one. Its first 20 bytes are the serial number.
+  std::string id = {};
+};
+
+// For `MachineStats::disks`.
+struct DiskStats {
+  uint64_t errors = 0;  // Requests and flushes that the host failed.
+  uint64_t stalls = 0;  // How often the guest was paused because the host had no room.
 };
 
 // Listens on the host, for the guest on a `UserNetwork`.

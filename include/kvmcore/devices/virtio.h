@@ -60,6 +60,9 @@ class VirtioQueue {
   virtual std::optional<VirtioChain> Pop() = 0;
   // The same for buffers whose contents do not matter. They go in `ranges`, and are not fetched.
   virtual std::optional<VirtioChain> PopRanges(std::vector<GuestRange>& ranges) = 0;
+  // How many requests the driver has offered that have not been popped; nothing while the ring is
+  // being paged in. If that changes, `Serve` is called again.
+  virtual std::optional<size_t> Backlog() { return std::nullopt; }
   // Undoes the latest `Pop`.
   virtual void PutBack(VirtioChain chain) = 0;
 
@@ -118,9 +121,10 @@ class VirtioDevice {
 
   // The driver is ready, and its features are settled.
   virtual void Activate(VirtioHost& /*host*/) {}
-  // Gives back every chain that the device still holds, waiting if it must.
+  // Ends the device's use of guest memory, waiting if it must. A chain that it still holds at a
+  // save is popped again in the restored machine, and so is served twice.
   virtual void Drain(VirtioHost& /*host*/) {}
-  // Forgets the driver, on a reset or a failure. Follows `Drain`.
+  // Forgets the driver and drops its chains, on a reset or a failure. Follows `Drain`.
   virtual void Reset() {}
 
   // What a drained device needs to go on, beside its rings. `Restore` precedes `Activate`, and its

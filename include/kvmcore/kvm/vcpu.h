@@ -70,6 +70,7 @@ class Vcpu {
 
  private:
   friend class Vm;
+  friend struct VcpuInternals;
   Vcpu(uint32_t id, Fd fd, Mapping run);
 
   void ConsumeKicks() const;

@@ -34,7 +34,7 @@ struct MachineConfig {
   std::filesystem::path kernel = {};
   std::filesystem::path initrd = {};  // Empty for none.
   // The whole kernel command line. The default gives a serial console, ends the run on a panic and
-  // makes the first disk, if there is one, the root.
+  // makes the first disk, if there is one, the root. On x86-64, devices on MMIO are added to it.
   std::optional<std::string> cmdline = {};
 
   uint32_t vcpus = 1;
@@ -78,6 +78,18 @@ struct MachineConfig {
   // A KVM without VMX or SVM behind it emulates guest kernels too slowly for stock Linux to boot,
   // so Linux is refused there unless this is set.
   bool allow_software_kvm = false;
+
+  // From the first instruction, and not only from the first snapshot, so that even that one can be
+  // a plain diff of exactly what was written. It costs the guest its huge pages.
+  bool track_dirty_pages = false;
+
+  // Hears, on any thread, of trouble that does not end the run: a disk's failure, or a restore on
+  // smaller pages. A resource-exhausted error says that the host had no room for a disk's write,
+  // and that the guest is paused. `Resume` tries the write again.
+  std::function<void(const absl::Status&)> on_warning = {};
+  // Called first on each vCPU's and each device's thread, to pin or confine it. An error stops the
+  // machine.
+  std::function<absl::Status()> on_thread_start = {};
 };
 
 }  // namespace kvmcore

@@ -14,6 +14,7 @@ struct HostReport {
   uint32_t max_vcpus = 0;
   uint32_t max_slots = 0;
   absl::Status userfaultfd;  // For memory limits, and lazy restores other than of a raw file.
+  absl::Status landlock;     // For confining which files a process can open.
 };
 
 // Finds out by trying, as this user.

@@ -25,6 +25,9 @@ enum class StopReason : uint8_t {
   kReboot,       // The guest asked for a reset. To grant it, create a new machine.
   kTripleFault,  // Resets a PC too: the guest crashed, or rebooted as `reboot=t` does.
   kStopped,      // By `Stop`.
+  // The guest's kernel said so: through its pvpanic driver or, with the default command line, by
+  // the kind of reset that it asked for.
+  kPanic,
 };
 
 class Machine {

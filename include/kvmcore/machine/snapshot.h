@@ -25,14 +25,20 @@ struct SaveOptions {
   // Lets a full snapshot replace one that the machine's latest diff needs.
   bool orphan_diffs = false;
   Progress progress = {};
+  // Writes a raw memory file as Firecracker does, whatever `format` says: as long as the memory,
+  // and for a diff with data for each written page and holes for the rest. Such a diff needs
+  // neither an earlier snapshot nor dirty tracking, and may be written over its base.
+  bool plain = false;
+  // Lets the relative paths of disks and of the vsock socket count from where the restore runs.
+  bool keep_relative_paths = false;
 };
 
 // For `Machine::Restore`.
 struct RestoreOptions {
   bool eager = false;             // Load all memory first.
   bool track_dirty_pages = true;  // As in `SaveOptions`.
-  // Under a pager, a snapshot's first restore records the pages that the guest touches in this
-  // long, and later ones fetch those ahead of it. Zero records nothing.
+  // Under a pager, restores record the pages that the guest touches, until one has lasted this
+  // long. Later ones fetch those ahead of it. Zero records nothing.
   std::chrono::milliseconds record_time = std::chrono::seconds(10);
   // The socket of a page fault handler of Firecracker's kind, which then supplies the memory.
   std::filesystem::path fault_handler = {};
@@ -61,6 +67,9 @@ class Snapshot {
   // `base`, with the saved machine's sizes and devices. For `Restore`, change only what is the
   // host's: paths, network backends, the memory limit and callbacks. Add your own devices again.
   MachineConfig config(MachineConfig base = {}) const;
+
+  // A warning for each disk of `config` that may not be as the guest left it.
+  std::vector<absl::Status> CheckDisks(const MachineConfig& config) const;
 
   // Reads and checks all memory, the parents' too.
   absl::Status Verify(const Progress& progress = {}) const;

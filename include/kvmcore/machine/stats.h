@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "kvmcore/devices/config.h"
 #include "kvmcore/its/its.h"
 #include "kvmcore/paging/stats.h"
 
@@ -21,6 +22,7 @@ struct MachineStats {
   // KVM's own counters under its names for them, from Linux 5.14. The vCPUs' are added up.
   std::map<std::string, uint64_t> kvm_vm;
   std::map<std::string, uint64_t> kvm_vcpus;
+  std::map<std::string, DiskStats> disks;  // By id.
 };
 
 }  // namespace kvmcore

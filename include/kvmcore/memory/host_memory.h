@@ -17,7 +17,7 @@ namespace kvmcore {
 enum class PageSize : uint8_t {
   kBase,             // The host's smallest.
   kTransparentHuge,  // Huge where the kernel can find them.
-  kHuge,             // From the pool that the operator reserved (hugetlb).
+  kHuge,             // 2 MiB on every host, from the pool that the operator reserved (hugetlb).
 };
 
 // How a file is mapped.

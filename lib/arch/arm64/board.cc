@@ -3,6 +3,7 @@
 #include "arch/arm64/cpu.h"
 #include "arch/arm64/layout.h"
 #include "base/status.h"
+#include "devices/pvpanic.h"
 #include "kvm/wiring.h"
 
 namespace kvmcore::arm64 {
@@ -58,6 +59,9 @@ absl::StatusOr<Board> BuildBoard(const Kvm& /*kvm*/, Vm& vm, const BoardConfig& 
   RETURN_IF_ERROR(board.mmio.Add(kPciMemory.start.value(), kPciMemory.size, board.pci->memory()));
   RETURN_IF_ERROR(board.mmio.Add(kUart.value(), Uart::kWindowSize, *board.console));
   RETURN_IF_ERROR(board.mmio.Add(kClock.value(), Pl031::kWindowSize, chipset.clock()));
+  board.devices.push_back(
+      std::make_unique<PvPanic>([&supervisor = config.supervisor] { supervisor.HandlePanic(); }));
+  RETURN_IF_ERROR(board.mmio.Add(kPanic.value(), PvPanic::kWindowSize, *board.devices.back()));
   return board;
 }
 

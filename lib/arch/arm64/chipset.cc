@@ -3,6 +3,7 @@
 #include "arch/arm64/layout.h"
 #include "arch/arm64/vcpu_state.h"
 #include "arch/arm64/vgic_state.h"
+#include "kvm/vcpu_internals.h"
 
 namespace kvmcore::arm64 {
 namespace {
@@ -10,8 +11,24 @@ namespace {
 // Ids in the saved state.
 constexpr uint64_t kClockLead = 0x100;
 constexpr uint64_t kUserIts = 0x200;
+constexpr uint64_t kCounterRate = 0x300;
 
 using ItsWords = std::array<uint64_t, 6>;
+
+uint64_t CounterRate() {
+  uint64_t hertz = 0;  // NOLINT(misc-const-correctness): an output of the assembly.
+  asm("mrs %0, cntfrq_el0" : "=r"(hertz));
+  return hertz;
+}
+
+// KVM cannot scale the counter, so a guest's time would pass at the wrong speed.
+absl::Status CheckCounterRate(const arch::Registers& saved) {
+  if (!saved.values.contains(kCounterRate)) return absl::OkStatus();  // Older snapshots lack it.
+  ASSIGN_OR_RETURN(const uint64_t hertz, saved.Get<uint64_t>(kCounterRate));
+  if (hertz == CounterRate()) return absl::OkStatus();
+  return FailedPrecondition("the saved guest's counter runs at {} Hz, and this host's at {} Hz",
+                            hertz, CounterRate());
+}
 
 }  // namespace
 
@@ -33,6 +50,15 @@ absl::Status VirtChipset::SendCtrlAltDel() {
   return FailedPrecondition("arm64 machines have no keyboard");
 }
 
+// Linux asks for a warm reset with PSCI's SYSTEM_RESET2, and for a cold one with SYSTEM_RESET.
+bool VirtChipset::ResetIsWarm(arch::Vcpus vcpus) const {
+  return std::ranges::any_of(vcpus, [](const std::unique_ptr<Vcpu>& vcpu) {
+    const kvm_run& run = VcpuInternals::run(*vcpu);
+    return run.exit_reason == KVM_EXIT_SYSTEM_EVENT &&
+           (run.system_event.data[0] & KVM_SYSTEM_EVENT_RESET_FLAG_PSCI_RESET2) != 0;
+  });
+}
+
 // The hidden ITS needs no saving: restoring ours maps every LPI in it again, and KVM then finds the
 // pending ones in the guest's tables.
 absl::StatusOr<arch::BoardState> VirtChipset::Save(const Kvm& /*kvm*/, arch::Vcpus vcpus) {
@@ -41,6 +67,7 @@ absl::StatusOr<arch::BoardState> VirtChipset::Save(const Kvm& /*kvm*/, arch::Vcp
     ASSIGN_OR_RETURN(state.vcpus.emplace_back(), SaveVcpu(*vcpu));
   }
   RETURN_IF_ERROR(SaveGic(gic_, state));
+  state.chipset.Put(kCounterRate, CounterRate());
   state.chipset.Put(kClockLead, clock_.lead().load());
   if (kernel_its_) {
     RETURN_IF_ERROR(SaveKernelIts(*kernel_its_, state.chipset));
@@ -54,6 +81,7 @@ absl::StatusOr<arch::BoardState> VirtChipset::Save(const Kvm& /*kvm*/, arch::Vcp
 
 absl::Status VirtChipset::Restore(const Kvm& /*kvm*/, arch::Vcpus vcpus,
                                   const arch::BoardState& state) {
+  RETURN_IF_ERROR(CheckCounterRate(state.chipset));
   for (const std::unique_ptr<Vcpu>& vcpu : vcpus)
     RETURN_IF_ERROR(RestoreVcpu(*vcpu, state.vcpus[vcpu->id()]));
   RETURN_IF_ERROR(RestoreGic(gic_, state));

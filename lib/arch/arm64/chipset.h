@@ -31,6 +31,7 @@ class VirtChipset final : public arch::Chipset, public BusDevice {
   }
   uint64_t its_pauses() const override { return bridge_ ? bridge_->pauses() : 0; }
   absl::Status SendCtrlAltDel() override;
+  bool ResetIsWarm(arch::Vcpus vcpus) const override;
   absl::StatusOr<arch::BoardState> Save(const Kvm& kvm, arch::Vcpus vcpus) override;
   absl::Status Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
 

@@ -12,6 +12,7 @@
 #include "arch/arm64/layout.h"
 #include "base/status.h"
 #include "devices/pl031.h"
+#include "devices/pvpanic.h"
 #include "kvmcore/its/its.h"
 
 namespace kvmcore::arm64 {
@@ -176,6 +177,7 @@ void AddDevices(Tree& tree, size_t mmio_devices) {
     tree.Cells("clocks", {kBusClockHandle});
     tree.Text("clock-names", "apb_pclk");
   });
+  tree.Device("pvpanic", "qemu,pvpanic-mmio", {kPanic, PvPanic::kWindowSize}, [] {});
   tree.Device("vmgenid", "microsoft,vmgenid", {kGenerationId, 16},
               [&] { tree.Cells("interrupts", {kSpi, kGenerationIdSpi, kRisingEdge}); });
   for (size_t i = 0; i < mmio_devices; ++i) {

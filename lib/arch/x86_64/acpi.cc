@@ -1,7 +1,6 @@
 // Section numbers are those of ACPI 6.5.
 #include "arch/x86_64/acpi.h"
 
-#include <numeric>
 #include <string_view>
 
 #include <fmt/core.h>
@@ -14,16 +13,12 @@
 namespace kvmcore::x86_64 {
 namespace {
 
+using aml::Checksum;
 using aml::LittleEndian;
 
 constexpr std::string_view kOemId = "KVMCOR";
 constexpr size_t kHeaderSize = 36;
 constexpr size_t kRsdpSize = 36;
-
-// The byte that makes `bytes` add up to zero.
-char Checksum(std::string_view bytes) {
-  return static_cast<char>(-std::accumulate(bytes.begin(), bytes.end(), 0));
-}
 
 // 5.2.6
 std::string Table(std::string_view signature, uint8_t revision, const std::string& body) {
@@ -104,6 +99,7 @@ std::string Dsdt(const arch::Platform& platform) {
         aml::IoPorts(kKeyboardPort, 1) + aml::IoPorts(kKeyboardPort + I8042::kCommandOffset, 1) +
             aml::EdgeInterrupt(kKeyboardIrq));
   }
+  add("PEVT", identity("QEMU0001", 0), aml::IoPorts(kPanicPort, 1));
   add("PCI0", identity("PNP0A03", 0),
       aml::BusWindow(0, 1) + aml::MemoryWindow(kPciMemory.start.value(), kPciMemory.size));
   // Microsoft's "Virtual Machine Generation ID", and a Generic Event Device (5.6.9) to announce it.

@@ -1,5 +1,5 @@
-// Describes the machine to the guest as a hardware-reduced ACPI platform: no PIT, PIC, CMOS clock
-// or ACPI interrupt, none of which a guest with kvm-clock and a local APIC needs.
+// Describes the machine to the guest as a hardware-reduced ACPI platform. A guest that reads this
+// uses kvm-clock and its local APIC, and no PIT, PIC, CMOS clock or ACPI interrupt.
 #pragma once
 
 #include <string>

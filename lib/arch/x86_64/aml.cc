@@ -1,5 +1,7 @@
 #include "arch/x86_64/aml.h"
 
+#include <numeric>
+
 namespace kvmcore::aml {
 namespace {
 
@@ -30,6 +32,10 @@ Term LittleEndian(uint64_t value, size_t size) {
   Term bytes;
   for (; bytes.size() < size; value >>= 8) bytes += static_cast<char>(value);
   return bytes;
+}
+
+char Checksum(std::string_view table) {
+  return static_cast<char>(-std::accumulate(table.begin(), table.end(), 0));
 }
 
 Term Integer(uint32_t value) {

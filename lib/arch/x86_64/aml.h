@@ -14,6 +14,9 @@ using Term = std::string;
 // The low `size` bytes of `value`, least significant first.
 Term LittleEndian(uint64_t value, size_t size);
 
+// The byte that makes a firmware table add up to zero.
+char Checksum(std::string_view table);
+
 Term Integer(uint32_t value);
 Term String(std::string_view text);
 Term Package(std::initializer_list<Term> elements);

@@ -5,11 +5,13 @@
 
 #include "arch/arch.h"
 #include "arch/x86_64/chipset.h"
+#include "arch/x86_64/cpu_features.h"
 #include "arch/x86_64/entry.h"
 #include "arch/x86_64/layout.h"
 #include "arch/x86_64/pci_ports.h"
 #include "arch/x86_64/vcpu_state.h"
 #include "base/ioctl.h"
+#include "devices/pvpanic.h"
 #include "kvm/wiring.h"
 #include "kvmcore/arch/x86_64/cpu.h"
 
@@ -49,9 +51,10 @@ std::vector<kvm_irq_routing_entry> PinRoutes() {
   return routes;
 }
 
-absl::Status AddPci(arch::Board& board) {
+absl::Status AddPci(arch::Supervisor& supervisor, arch::Board& board) {
   board.pci = std::make_unique<pci::RootBus>(kPciMemory);
-  board.devices.push_back(std::make_unique<PciPorts>(board.pci->ecam()));
+  const auto reset = [&supervisor] { supervisor.Handle(VcpuEvent::kReset); };
+  board.devices.push_back(std::make_unique<PciPorts>(board.pci->ecam(), reset));
   RETURN_IF_ERROR(board.ports.Add(kPciConfigPort, PciPorts::kWindowSize, *board.devices.back()));
   RETURN_IF_ERROR(board.mmio.Add(kPciEcam.value(), pci::RootBus::kEcamSize, board.pci->ecam()));
   return board.mmio.Add(kPciMemory.start.value(), kPciMemory.size, board.pci->memory());
@@ -68,7 +71,11 @@ absl::Status AddDevices(const Vm& vm, const arch::BoardConfig& config, arch::Boa
       add_power_register(kSleepPort, kSleepTypeSoftOff << 2 | kSleepEnable, VcpuEvent::kPowerOff));
   RETURN_IF_ERROR(add_power_register(kResetPort, kResetValue, VcpuEvent::kReset));
 
-  RETURN_IF_ERROR(AddPci(board));
+  board.devices.push_back(
+      std::make_unique<PvPanic>([&supervisor = config.supervisor] { supervisor.HandlePanic(); }));
+  RETURN_IF_ERROR(board.ports.Add(kPanicPort, PvPanic::kWindowSize, *board.devices.back()));
+
+  RETURN_IF_ERROR(AddPci(config.supervisor, board));
 
   board.console = Uart::Create(config.console, vm.Line(kUartIrq));
   return board.ports.Add(kUartPort, Uart::kWindowSize, *board.console);
@@ -121,10 +128,15 @@ absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& conf
   // Before the vCPUs, each of which then gets a local APIC.
   RETURN_IF_ERROR(IOCTL(vm.fd(), KVM_CREATE_IRQCHIP).status());
 
-  ASSIGN_OR_RETURN(Cpuid cpuid, SupportedCpuid(kvm));
+  kvm_pit_config pit{};
+  pit.flags = KVM_PIT_SPEAKER_DUMMY;  // Kernels calibrate through the speaker's port.
+  RETURN_IF_ERROR(IOCTL(vm.fd(), KVM_CREATE_PIT2, &pit).status());
+
+  ASSIGN_OR_RETURN(const Cpuid supported, SupportedCpuid(kvm));
+  Cpuid cpuid = OnlyWhatIsSaved(supported);
   if (!config.async_page_faults) HideAsyncPageFaults(cpuid);
   Board board;
-  auto chipset = std::make_unique<PcChipset>(vm, cpuid, config.supervisor);
+  auto chipset = std::make_unique<PcChipset>(vm, cpuid, config);
   RETURN_IF_ERROR(board.ports.Add(kKeyboardPort, I8042::kCommandOffset + 1, chipset->keyboard()));
   board.chipset = std::move(chipset);
   board.wiring = std::make_unique<KvmWiring>(vm, PinRoutes());
@@ -150,9 +162,9 @@ void NotePause(Vcpu& vcpu) {
 }
 
 std::vector<uint64_t> IoctlsWhileRunning() {
-  return {KVM_KVMCLOCK_CTRL, KVM_GET_REGS,      KVM_GET_SREGS,   KVM_GET_XSAVE,
-          KVM_GET_XCRS,      KVM_GET_DEBUGREGS, KVM_GET_TSC_KHZ, KVM_GET_MSRS,
-          KVM_GET_LAPIC,     KVM_GET_IRQCHIP,   KVM_GET_CLOCK,   KVM_GET_MSR_INDEX_LIST};
+  return {KVM_KVMCLOCK_CTRL, KVM_GET_REGS,           KVM_GET_SREGS, KVM_GET_XSAVE, KVM_GET_XCRS,
+          KVM_GET_DEBUGREGS, KVM_GET_TSC_KHZ,        KVM_GET_MSRS,  KVM_GET_LAPIC, KVM_GET_IRQCHIP,
+          KVM_GET_CLOCK,     KVM_GET_MSR_INDEX_LIST, KVM_GET_PIT2};
 }
 
 std::string DescribeState(const Vcpu& vcpu) {

@@ -1,7 +1,9 @@
 #include "arch/x86_64/chipset.h"
 
 #include "arch/ioctl_state.h"
+#include "arch/x86_64/cpu_features.h"
 #include "arch/x86_64/layout.h"
+#include "arch/x86_64/reset_vector.h"
 #include "arch/x86_64/vcpu_state.h"
 
 namespace kvmcore::x86_64 {
@@ -14,10 +16,17 @@ constexpr uint64_t kCpuidLeaves = 0x300;  // Plus a count.
 
 }  // namespace
 
-PcChipset::PcChipset(const Vm& vm, Cpuid cpuid, arch::Supervisor& supervisor)
+PcChipset::PcChipset(const Vm& vm, Cpuid cpuid, const arch::BoardConfig& config)
     : vm_(vm),
+      memory_(config.memory),
       cpuid_(std::move(cpuid)),
-      keyboard_(vm.Line(kKeyboardIrq), [&supervisor] { supervisor.Handle(VcpuEvent::kReset); }) {}
+      keyboard_(vm.Line(kKeyboardIrq),
+                [&supervisor = config.supervisor] { supervisor.Handle(VcpuEvent::kReset); }) {}
+
+bool PcChipset::ResetIsWarm(arch::Vcpus /*vcpus*/) const {
+  uint16_t flag = 0;
+  return memory_.Read(kResetFlag, WritableBytesOf(flag)).ok() && flag == kWarmReset;
+}
 
 absl::Status PcChipset::SendCtrlAltDel() {
   if (keyboard_.PressCtrlAltDel()) return absl::OkStatus();
@@ -38,6 +47,7 @@ absl::StatusOr<arch::BoardState> PcChipset::Save(const Kvm& kvm, arch::Vcpus vcp
     RETURN_IF_ERROR(IOCTL(vm_.fd(), KVM_GET_IRQCHIP, &chip).status());
     state.chipset.Put(kIrqChips + id, chip);
   }
+  RETURN_IF_ERROR(SAVE_IOCTL(vm_.fd(), kvm_pit_state2, PIT2, state.chipset));
   RETURN_IF_ERROR(SAVE_IOCTL(vm_.fd(), kvm_clock_data, CLOCK, state.chipset));
   return state;
 }
@@ -61,11 +71,17 @@ absl::Status PcChipset::Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::B
   const arch::Registers& saved = state.chipset;
   RETURN_IF_ERROR(RestoreCpuid(kvm, vcpus, saved));
   for (const std::unique_ptr<Vcpu>& vcpu : vcpus)
-    RETURN_IF_ERROR(RestoreVcpu(*vcpu, state.vcpus[vcpu->id()]));
+    RETURN_IF_ERROR(RestoreVcpu(kvm, *vcpu, state.vcpus[vcpu->id()]));
   // After the local APICs, to which these deliver what is pending.
   for (uint32_t id = 0; id < KVM_NR_IRQCHIPS; ++id) {
     ASSIGN_OR_RETURN(kvm_irqchip chip, saved.Get<kvm_irqchip>(kIrqChips + id));
     RETURN_IF_ERROR(IOCTL(vm_.fd(), KVM_SET_IRQCHIP, &chip).status());
+  }
+  if (saved.values.contains(KVM_GET_PIT2)) {
+    RETURN_IF_ERROR(RESTORE_IOCTL(vm_.fd(), kvm_pit_state2, PIT2, saved));
+  } else {
+    // The machines that had no PIT had no reset vector either, and their guests could not reboot.
+    RETURN_IF_ERROR(WriteResetVector(memory_));
   }
   if (const auto keys = saved.values.find(kKeyboard);
       keys != saved.values.end() && keys->second.size() >= 2) {

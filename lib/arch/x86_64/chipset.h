@@ -1,4 +1,4 @@
-// What a PC has beside its vCPUs: KVM's interrupt controllers and clock, and the keyboard.
+// What a PC has beside its vCPUs: KVM's interrupt controllers, timer and clock, and the keyboard.
 #pragma once
 
 #include "arch/arch.h"
@@ -10,11 +10,12 @@ namespace kvmcore::x86_64 {
 class PcChipset final : public arch::Chipset {
  public:
   // `cpuid` is what the vCPUs have, but for their topology.
-  PcChipset(const Vm& vm, Cpuid cpuid, arch::Supervisor& supervisor);
+  PcChipset(const Vm& vm, Cpuid cpuid, const arch::BoardConfig& config);
 
   I8042& keyboard() { return keyboard_; }
 
   absl::Status SendCtrlAltDel() override;
+  bool ResetIsWarm(arch::Vcpus vcpus) const override;
   absl::StatusOr<arch::BoardState> Save(const Kvm& kvm, arch::Vcpus vcpus) override;
   absl::Status Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
 
@@ -22,6 +23,7 @@ class PcChipset final : public arch::Chipset {
   absl::Status RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus, const arch::Registers& saved);
 
   const Vm& vm_;
+  GuestMemory& memory_;
   Cpuid cpuid_;
   I8042 keyboard_;
 };

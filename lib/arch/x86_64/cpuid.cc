@@ -16,13 +16,10 @@ constexpr uint32_t kFeatures = 0x1;
 constexpr uint32_t kIntelCaches = 0x4;
 constexpr uint32_t kTopology = 0xb;
 constexpr uint32_t kTopologyV2 = 0x1f;
-constexpr uint32_t kExtendedFeatures = 0x80000001;
 constexpr uint32_t kSizes = 0x80000008;
 constexpr uint32_t kAmdCaches = 0x8000001d;
 constexpr uint32_t kAmdTopology = 0x8000001e;
 
-constexpr uint32_t kEcxSvm = 1U << 2;
-constexpr uint32_t kEcxVmx = 1U << 5;
 constexpr uint32_t kEcxTscDeadline = 1U << 24;
 constexpr uint32_t kEcxHypervisor = 1U << 31;
 
@@ -84,11 +81,7 @@ absl::StatusOr<Cpuid> SupportedCpuid(const Kvm& kvm) {
   RETURN_IF_ERROR(IOCTL(kvm.fd(), KVM_GET_SUPPORTED_CPUID, buffer.header()).status());
   Cpuid cpuid(buffer.entries.begin(), buffer.entries.begin() + buffer.count);
   for (kvm_cpuid_entry2& leaf : cpuid) {
-    // KVM keeps using a nested guest's pages without touching them through our mapping, so evicting
-    // one would lose writes.
-    if (leaf.function == kExtendedFeatures) leaf.ecx &= ~kEcxSvm;
     if (leaf.function != kFeatures) continue;
-    leaf.ecx &= ~kEcxVmx;
     leaf.ecx |= kEcxHypervisor;  // Without it, Linux does not look for kvm-clock.
     if (kvm.Capability(KVM_CAP_TSC_DEADLINE_TIMER) != 0) leaf.ecx |= kEcxTscDeadline;
   }

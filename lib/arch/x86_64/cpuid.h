@@ -1,5 +1,4 @@
-// What CPUID tells a guest: all that KVM supports but nested virtualization, in one socket of
-// single-threaded cores.
+// Gets and sets CPUID, and describes in it one socket of single-threaded cores.
 #pragma once
 
 #include <cstdint>
@@ -17,9 +16,7 @@ using Cpuid = std::vector<kvm_cpuid_entry2>;
 
 inline constexpr uint32_t kMaxCpuidLeaves = 256;  // KVM_MAX_CPUID_ENTRIES
 
-// Names the first thing that a guest has been told of and the host lacks.
-absl::Status CheckFeatures(const Cpuid& guest, const Cpuid& host);
-
+// All that this host's KVM can give a guest.
 absl::StatusOr<Cpuid> SupportedCpuid(const Kvm& kvm);
 
 void HideAsyncPageFaults(Cpuid& cpuid);

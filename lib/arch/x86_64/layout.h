@@ -16,7 +16,13 @@ inline constexpr GuestAddress kCmdline(0x20000);
 
 // Backed by RAM, but kept from the guest's allocator as on a PC.
 inline constexpr GuestRange kLegacyArea = {GuestAddress(0xa0000), 0x60000};
-inline constexpr GuestRange kAcpiTables = {GuestAddress(0xe0000), 0x20000};
+inline constexpr GuestRange kAcpiTables = {GuestAddress(0xe0000), 0x10000};
+inline constexpr GuestRange kMpTable = {GuestAddress(0xf0000), 0x8000};
+inline constexpr GuestAddress kResetVector(0xffff0);
+
+// In the BIOS data area. A guest writes `kWarmReset` there to skip the memory test.
+inline constexpr GuestAddress kResetFlag(0x472);
+inline constexpr uint16_t kWarmReset = 0x1234;
 
 // RAM that would lie here goes above it instead.
 inline constexpr GuestRange kDeviceHole = {GuestAddress(3_GiB), 1_GiB};
@@ -31,6 +37,7 @@ inline constexpr GuestAddress kKvmTss(
 
 inline constexpr uint16_t kKeyboardPort = 0x60;
 inline constexpr uint16_t kUartPort = 0x3f8;
+inline constexpr uint16_t kPanicPort = 0x505;
 inline constexpr uint16_t kSleepPort = 0x600;
 inline constexpr uint16_t kResetPort = 0x601;
 inline constexpr uint16_t kPciConfigPort = 0xcf8;

@@ -9,8 +9,11 @@
 #include "arch/x86_64/acpi.h"
 #include "arch/x86_64/entry.h"
 #include "arch/x86_64/layout.h"
+#include "arch/x86_64/mp_table.h"
+#include "arch/x86_64/reset_vector.h"
 #include "base/bits.h"
 #include "base/status.h"
+#include "boot/cmdline.h"
 
 namespace kvmcore::x86_64 {
 namespace {
@@ -81,6 +84,27 @@ absl::Status WriteStartInfo(const LoadedKernel& kernel, const std::vector<Memory
   return memory.Write(GuestAddress(info.memmap_paddr), std::as_bytes(std::span(map)));
 }
 
+absl::Status WriteFirmware(const arch::Platform& platform, GuestMemory& memory) {
+  const std::string acpi = BuildAcpiTables(platform);
+  RETURN_IF_ERROR(memory.Write(kAcpiTables.start, std::as_bytes(std::span(acpi))));
+  const std::string mp_table = BuildMpTable(platform.vcpus);
+  RETURN_IF_ERROR(memory.Write(kMpTable.start, std::as_bytes(std::span(mp_table))));
+  return WriteResetVector(memory);
+}
+
+// A kernel without ACPI learns of virtio-mmio devices from its command line. One with ACPI can do
+// without that, so a line that has no room for them all is no error.
+std::string WithMmioDevices(std::string cmdline, size_t count, size_t limit) {
+  for (size_t i = 0; i < count; ++i) {
+    const virtio::MmioPlace place = arch::MmioPlaceOf(i);
+    const std::string parameter = fmt::format("virtio_mmio.device=4K@{}:{}", place.base, place.irq);
+    std::string longer = WithKernelParameters(cmdline, parameter);
+    if (longer.size() > limit) break;
+    cmdline = std::move(longer);
+  }
+  return cmdline;
+}
+
 }  // namespace
 }  // namespace kvmcore::x86_64
 
@@ -111,9 +135,10 @@ absl::StatusOr<LoadedKernel> LoadGuest(const BootSource& source, const Platform&
   ASSIGN_OR_RETURN(LoadedKernel kernel, LoadKernel(source, Architecture::kAmd64, memory, room));
 
   kernel.boot_info = kBootInfo;
-  const std::string acpi = BuildAcpiTables(platform);
-  RETURN_IF_ERROR(memory.Write(kAcpiTables.start, std::as_bytes(std::span(acpi))));
-  RETURN_IF_ERROR(memory.Write(kCmdline, std::as_bytes(std::span(source.cmdline))));
+  RETURN_IF_ERROR(WriteFirmware(platform, memory));
+  const std::string cmdline =
+      WithMmioDevices(source.cmdline, platform.mmio_devices, CmdlineLimit(kernel.image));
+  RETURN_IF_ERROR(memory.Write(kCmdline, std::as_bytes(std::span(cmdline))));
   if (kernel.image.protocol == BootProtocol::kPvh) {
     RETURN_IF_ERROR(WriteStartInfo(kernel, MemoryMap(ram_size), memory));
   } else {

@@ -25,8 +25,12 @@ void PciPorts::Read(uint64_t offset, std::span<std::byte> data) {
 }
 
 void PciPorts::Write(uint64_t offset, std::span<const std::byte> data) {
+  constexpr uint64_t kResetControl = 1;
+  constexpr uint8_t kResetCpu = 1 << 2;
   if (offset == 0 && data.size() == sizeof(uint32_t)) {
     config_address_ = LoadLittleEndian(data);
+  } else if (offset == kResetControl && data.size() == 1) {
+    if (LoadLittleEndian(data) & kResetCpu) on_reset_();
   } else if (const std::optional<uint64_t> target = EcamOffset(offset)) {
     ecam_.Write(*target, data);
   }

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "arch/ioctl_state.h"
+#include "arch/x86_64/cpu_features.h"
 #include "kvm/uapi.h"
 
 namespace kvmcore::x86_64 {
@@ -56,13 +57,14 @@ absl::Status RestoreMsrs(const Vcpu& vcpu, const arch::Registers& saved) {
   return RestoreMsr(vcpu, saved, MSR_KVM_ASYNC_PF_EN);
 }
 
-absl::Status RestoreTscRate(const Vcpu& vcpu, const arch::Registers& saved) {
-  ASSIGN_OR_RETURN(const int rate, saved.Get<int>(KVM_GET_TSC_KHZ));
-  if (IOCTL(vcpu.fd(), KVM_GET_TSC_KHZ).value_or(0) == rate ||
-      IOCTL(vcpu.fd(), KVM_SET_TSC_KHZ, uint64_t(rate)).ok()) {
-    return absl::OkStatus();
-  }
-  return FailedPrecondition("this host cannot run the TSC at the saved {} kHz", rate);
+absl::Status RestoreTscRate(const Kvm& kvm, const Vcpu& vcpu, const arch::Registers& saved) {
+  ASSIGN_OR_RETURN(const int saved_khz, saved.Get<int>(KVM_GET_TSC_KHZ));
+  ASSIGN_OR_RETURN(const int host_khz, IOCTL(vcpu.fd(), KVM_GET_TSC_KHZ));
+  if (saved_khz == host_khz) return absl::OkStatus();
+  const bool can_scale = kvm.Capability(KVM_CAP_TSC_CONTROL) != 0;
+  RETURN_IF_ERROR(CheckTscRate(saved_khz, host_khz, can_scale));
+  if (IOCTL(vcpu.fd(), KVM_SET_TSC_KHZ, uint64_t(saved_khz)).ok()) return absl::OkStatus();
+  return FailedPrecondition("this host cannot run the TSC at the saved {} kHz", saved_khz);
 }
 
 }  // namespace
@@ -103,9 +105,9 @@ absl::StatusOr<arch::Registers> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu) {
 
 // The special registers place the local APIC, whose mode gives the deadline MSR its meaning.
 // Setting the general registers clears pending exceptions, so the events come last.
-absl::Status RestoreVcpu(const Vcpu& vcpu, const arch::Registers& saved) {
+absl::Status RestoreVcpu(const Kvm& kvm, const Vcpu& vcpu, const arch::Registers& saved) {
   const int fd = vcpu.fd();
-  RETURN_IF_ERROR(RestoreTscRate(vcpu, saved));
+  RETURN_IF_ERROR(RestoreTscRate(kvm, vcpu, saved));
   RETURN_IF_ERROR(RESTORE_IOCTL(fd, kvm_regs, REGS, saved));
   RETURN_IF_ERROR(RESTORE_IOCTL(fd, kvm_sregs, SREGS, saved));
   RETURN_IF_ERROR(RESTORE_IOCTL(fd, kvm_mp_state, MP_STATE, saved));

@@ -14,6 +14,6 @@ std::optional<uint64_t> GetMsr(const Vcpu& vcpu, uint32_t index);
 bool SetMsr(const Vcpu& vcpu, uint32_t index, uint64_t value);
 
 absl::StatusOr<arch::Registers> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu);
-absl::Status RestoreVcpu(const Vcpu& vcpu, const arch::Registers& saved);
+absl::Status RestoreVcpu(const Kvm& kvm, const Vcpu& vcpu, const arch::Registers& saved);
 
 }  // namespace kvmcore::x86_64

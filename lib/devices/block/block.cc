@@ -2,6 +2,9 @@
 
 #include <linux/virtio_blk.h>
 
+#include <atomic>
+#include <bit>
+
 #include "base/bits.h"
 #include "base/poll_set.h"
 #include "base/status.h"
@@ -12,6 +15,7 @@ namespace kvmcore {
 namespace {
 
 constexpr size_t kMaxThreads = 16;
+constexpr uint64_t kErrorsAlwaysReported = 8;
 // The kernel copies cached data while it takes a batch. Small ones let the driver refill meanwhile.
 constexpr int kBatchRequests = 16;
 constexpr uint64_t kBatchBytes = 256_KiB;
@@ -21,7 +25,11 @@ class Block final : public BlockDevice {
   Block(std::unique_ptr<DiskImage> image, std::string serial, bool allow_io_uring)
       : image_(std::move(image)),
         io_(mailbox_, allow_io_uring, kMaxThreads),
-        context_{image_.get(), io_, std::move(serial)} {
+        context_{.image = image_.get(),
+                 .io = io_,
+                 .serial = std::move(serial),
+                 .on_error = std::bind_front(&Block::ReportError, this),
+                 .on_full = std::bind_front(&Block::Stall, this)} {
     context_.serial.resize(VIRTIO_BLK_ID_BYTES);
   }
 
@@ -52,8 +60,11 @@ class Block final : public BlockDevice {
 
   void Serve(VirtioHost& host) override {
     if (std::exchange(replaced_, false)) host.NotifyConfigChange();
+    if (std::exchange(retrying_, false)) {
+      for (VirtioChain& chain : std::exchange(stalled_, {})) Start(host, std::move(chain));
+    }
     for (bool progress = true; progress;) {
-      progress = StartBatch(host);
+      progress = stalled_.empty() && StartBatch(host);
       progress |= io_.Advance();
       context_.queue->Publish();
     }
@@ -65,6 +76,7 @@ class Block final : public BlockDevice {
   }
 
   void Drain(VirtioHost& /*host*/) override { AwaitIdle(); }
+  void Reset() override { stalled_.clear(); }
 
   std::string Save() const override { return StringOf(image_->size()); }
   absl::Status Restore(const std::string& saved) override {
@@ -73,20 +85,51 @@ class Block final : public BlockDevice {
                               image_->name());
   }
 
-  absl::Status Replace(const std::filesystem::path& path) override {
-    RETURN_IF_ERROR(Flush());
-    ASSIGN_OR_RETURN(image_, image_->Reopen(path));
+  void Listen(DiskListener listener) override { listener_ = std::move(listener); }
+  DiskStats stats() const override { return {.errors = errors_, .stalls = stalls_}; }
+
+  std::shared_ptr<const DiskImage> image() const override { return image_; }
+
+  // A failing image is the likeliest reason for a new one, so its failure is only reported.
+  void Replace(std::shared_ptr<DiskImage> image) override {
+    AwaitIdle();
+    if (const absl::Status flushed = image_->Flush(); !flushed.ok()) ReportError(flushed);
+    image_ = std::move(image);
     context_.image = image_.get();
     replaced_ = true;
-    return absl::OkStatus();
   }
 
-  absl::Status Flush() override {
+  // Writes that an earlier flush lost are gone with or without a snapshot, and do not prevent one.
+  absl::StatusOr<int64_t> Flush() override {
     AwaitIdle();
-    return image_->read_only() ? absl::OkStatus() : image_->Flush();
+    const absl::Status flushed = image_->Flush();
+    if (!flushed.ok()) ReportError(flushed);
+    if (!absl::IsDataLoss(flushed)) RETURN_IF_ERROR(flushed);
+    return image_->modified();
   }
+
+  void Retry() override { retrying_ = !stalled_.empty(); }
 
  private:
+  // Ever more rarely, or a guest could fill the log.
+  void ReportError(const absl::Status& error) {
+    const uint64_t count = ++errors_;
+    const bool is_due = count <= kErrorsAlwaysReported || std::has_single_bit(count);
+    if (is_due && listener_.on_error) listener_.on_error(error);
+  }
+
+  void Stall(const absl::Status& error, VirtioChain chain) {
+    stalled_.push_back(std::move(chain));
+    if (stalled_.size() > 1) return;
+    ++stalls_;
+    if (listener_.on_full) listener_.on_full(error);
+  }
+
+  void Start(VirtioHost& host, VirtioChain chain) {
+    const absl::Status started = BlockRequest::Start(context_, std::move(chain));
+    if (!started.ok()) host.Fail(started);
+  }
+
   void AwaitIdle() {
     PollSet poller;
     while (!io_.idle()) {
@@ -101,13 +144,17 @@ class Block final : public BlockDevice {
       std::optional<VirtioChain> chain = context_.queue->Pop();
       if (!chain) break;
       bytes += chain->readable_size() + chain->writable_size();
-      const absl::Status started = BlockRequest::Start(context_, *std::move(chain));
-      if (!started.ok()) host.Fail(started);
+      Start(host, *std::move(chain));
     }
     return requests != 0;
   }
 
-  std::unique_ptr<DiskImage> image_;
+  std::shared_ptr<DiskImage> image_;
+  DiskListener listener_;
+  std::atomic<uint64_t> errors_ = 0;
+  std::atomic<uint64_t> stalls_ = 0;
+  std::vector<VirtioChain> stalled_;  // The requests for which the host had no room.
+  bool retrying_ = false;
   bool replaced_ = false;
   Mailbox mailbox_;
   AsyncIo io_;

@@ -75,6 +75,11 @@ absl::StatusOr<std::unique_ptr<DiskImage>> DiskImage::Reopen(
 
 uint64_t DiskImage::size() const { return AlignUp(file_size_, kSectorSize); }
 
+int64_t DiskImage::modified() const {
+  struct stat info{};
+  return fstat(fd(), &info) == 0 ? ModificationTime(info) : 0;
+}
+
 absl::Status DiskImage::Read(uint64_t offset, std::span<const iovec> buffers) const {
   for (const iovec& buffer : buffers) {
     const std::span<std::byte> bytes = BytesIn(buffer);
@@ -110,10 +115,10 @@ absl::Status DiskImage::Discard(uint64_t offset, uint64_t size) const {
 
 absl::Status DiskImage::Flush() {
   const MutexLock lock(flush_mutex_);  // Or only one of two at once would hear of an error.
-  if (flushed_.ok() && !read_only_ && fdatasync(fd()) != 0) {
-    flushed_ = ErrnoError("cannot flush {}", name_);
-  }
-  return flushed_;
+  if (lost_writes_) return DataLoss("{} has lost writes, since a flush failed", name_);
+  if (read_only_ || fdatasync(fd()) == 0) return absl::OkStatus();
+  lost_writes_ = true;
+  return ErrnoError("cannot flush {}", name_);
 }
 
 }  // namespace kvmcore

@@ -31,11 +31,14 @@ class DiskImage {
   // Whole sectors. What the file lacks of its last reads as zeros, and writing there extends it.
   uint64_t size() const;
 
+  // In nanoseconds since 1970, or 0 for a block device.
+  int64_t modified() const;
+
   absl::Status Read(uint64_t offset, std::span<const iovec> buffers) const;
   absl::Status Write(uint64_t offset, std::span<const iovec> buffers) const;
   absl::Status Discard(uint64_t offset, uint64_t size) const;
-  // Once this has failed it always does: the kernel has dropped the pages that it could not write,
-  // and would call the next flush a success.
+  // Once this has failed it always does, as a loss of data: the kernel has dropped the pages that
+  // it could not write, and would call the next flush a success.
   absl::Status Flush();
 
  private:
@@ -47,7 +50,7 @@ class DiskImage {
   const uint64_t file_size_;  // When it was opened.
   const bool read_only_;
   Mutex flush_mutex_;
-  absl::Status flushed_ ABSL_GUARDED_BY(flush_mutex_);
+  bool lost_writes_ ABSL_GUARDED_BY(flush_mutex_) = false;
 };
 
 }  // namespace kvmcore

@@ -82,7 +82,14 @@ absl::Status BlockRequest::Run() {
 }
 
 void BlockRequest::End(const absl::Status& result) {
-  Finish(result.ok() ? Answer::kOk : Answer::kIoError);
+  if (result.ok()) {
+    Finish(Answer::kOk);
+  } else if (absl::IsResourceExhausted(result)) {
+    context_.on_full(result, std::move(chain_));
+  } else {
+    context_.on_error(result);
+    Finish(Answer::kIoError);
+  }
 }
 
 void BlockRequest::Finish(Answer answer) {

@@ -1,6 +1,7 @@
 // One request to a block device (virtio 1.2, 5.2.6), from its chain to its status byte.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "base/async_io.h"
@@ -18,6 +19,10 @@ class BlockRequest final : public IoJob {
     DiskImage* image;
     AsyncIo& io;
     std::string serial;
+    // Hears why the host failed a request, which the guest is then told.
+    std::function<void(const absl::Status&)> on_error;
+    // Takes over a request for which the host had no room.
+    std::function<void(const absl::Status&, VirtioChain)> on_full;
     VirtioQueue* queue = nullptr;
     bool write_through = false;  // For a driver that will never ask for a flush.
   };

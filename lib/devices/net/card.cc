@@ -84,14 +84,18 @@ class Card final : public VirtioDevice {
   int budget_ = kPacketsPerTurn;
 };
 
-// Locally administered, and the same on every run, so that a DHCP server knows the guest again.
-MacAddress MacFor(const std::string& seed) {
+}  // namespace
+
+// Snapshots that hold no address depend on these very words.
+MacAddress MacOf(const NetworkConfig& config, size_t number) {
+  if (config.mac) return *config.mac;
+  const auto* tap = std::get_if<TapNetwork>(&config.backend);
+  const std::string backend = tap ? "tap " + Quote(tap->name) : "the user network";
+  const size_t hash = std::hash<std::string>()(backend + std::to_string(number));
   MacAddress mac = {0x02};
-  StoreLittleEndian(std::hash<std::string>()(seed), WritableBytesOf(mac).subspan(1));
+  StoreLittleEndian(hash, WritableBytesOf(mac).subspan(1));
   return mac;
 }
-
-}  // namespace
 
 std::shared_ptr<VirtioDevice> MakeCard(std::unique_ptr<Backend> backend, const MacAddress& mac) {
   return std::make_shared<Card>(std::move(backend), mac);
@@ -103,8 +107,7 @@ absl::StatusOr<std::shared_ptr<VirtioDevice>> OpenCard(const NetworkConfig& conf
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend,
                    std::visit([](const auto& kind) { return Open(kind); }, config.backend));
-  const MacAddress mac = config.mac.value_or(MacFor(backend->name() + std::to_string(number)));
-  return MakeCard(std::move(backend), mac);
+  return MakeCard(std::move(backend), MacOf(config, number));
 }
 
 }  // namespace kvmcore::net

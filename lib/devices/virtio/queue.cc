@@ -1,5 +1,6 @@
 #include "devices/virtio/queue.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -21,10 +22,10 @@ uint64_t SizeOf(std::span<const GuestRange> ranges) {
 
 }  // namespace
 
-Queue::Queue(GuestMemory& memory, Pager* pager, const QueueState& state, uint64_t features,
+Queue::Queue(GuestMemory& memory, Pager* pager, QueueState state, uint64_t features,
              Callbacks callbacks)
     : memory_(memory),
-      state_(state),
+      state_(std::move(state)),
       features_(features),
       max_bytes_(pager ? kPagedBytesInFlight : kBytesInFlight),
       callbacks_(std::move(callbacks)),
@@ -35,8 +36,8 @@ GuestRange Queue::Table() const {
 }
 
 bool Queue::HasRoom() const {
-  return static_cast<uint16_t>(next_available_ - next_used_) < state_.size &&
-         bytes_in_flight_ < max_bytes_ && taken_this_turn_ < state_.size;
+  return in_flight_.size() < state_.size && bytes_in_flight_ < max_bytes_ &&
+         taken_this_turn_ < state_.size;
 }
 
 bool Queue::EndTurn() {
@@ -72,8 +73,7 @@ Queue::Taken Queue::TryTake(std::vector<GuestRange>* ranges) {
     return std::nullopt;
   }
 
-  ASSIGN_OR_RETURN(const uint16_t head,
-                   memory.Load<uint16_t>(Available(next_available_ & (state_.size - 1))));
+  ASSIGN_OR_RETURN(const uint16_t head, NextHead(memory));
   VirtioChain chain(head);
   ASSIGN_OR_RETURN(bool present, ReadBuffers(memory, head));
   if (present && ranges == nullptr) {
@@ -82,7 +82,8 @@ Queue::Taken Queue::TryTake(std::vector<GuestRange>* ranges) {
   if (!present) return std::nullopt;
   if (ranges != nullptr) *ranges = buffers_.ranges;
   arriving_.clear();
-  ++next_available_;
+  MoveOn();
+  in_flight_.push_back(head);
   ++taken_this_turn_;
   bytes_in_flight_ += chain.pinned_bytes_;
   return chain;
@@ -105,16 +106,48 @@ absl::Status Queue::PinRings() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Queue::HasRequest(const MemoryView& memory) {
-  const GuestAddress index = Available(0) - 2;
-  if (known_available_ != next_available_) return true;
-  ASSIGN_OR_RETURN(known_available_, memory.Load<uint16_t>(index));
-  if (known_available_ == next_available_ && features_ & kEventIndex) {
-    // Asks for a notification, and then looks again, in case the driver has just decided on none.
-    RETURN_IF_ERROR(memory.Store(Used(state_.size), next_available_));
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    ASSIGN_OR_RETURN(known_available_, memory.Load<uint16_t>(index));
+std::optional<size_t> Queue::Backlog() {
+  if (!usable_) return 0;
+  const absl::StatusOr<std::optional<size_t>> backlog = TryBacklog();
+  Check(backlog.status());
+  return backlog.value_or(0);
+}
+
+absl::StatusOr<std::optional<size_t>> Queue::TryBacklog() {
+  if (rings_.empty()) RETURN_IF_ERROR(PinRings());
+  if (!gate_.open()) return std::nullopt;
+  const MemoryView memory = memory_.View();
+  ASSIGN_OR_RETURN(known_available_, memory.Load<uint16_t>(AvailableIndex()));
+  RETURN_IF_ERROR(AskForNotification(memory));
+  return put_back_.size() + static_cast<uint16_t>(known_available_ - next_available_);
+}
+
+// It looks again afterwards, in case the driver has just decided to send none.
+absl::Status Queue::AskForNotification(const MemoryView& memory) {
+  if (!(features_ & kEventIndex)) return absl::OkStatus();
+  RETURN_IF_ERROR(memory.Store(Used(state_.size), known_available_));
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  ASSIGN_OR_RETURN(known_available_, memory.Load<uint16_t>(AvailableIndex()));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint16_t> Queue::NextHead(const MemoryView& memory) const {
+  if (!put_back_.empty()) return put_back_.back();
+  return memory.Load<uint16_t>(Available(next_available_ & (state_.size - 1)));
+}
+
+void Queue::MoveOn() {
+  if (put_back_.empty()) {
+    ++next_available_;
+  } else {
+    put_back_.pop_back();
   }
+}
+
+absl::StatusOr<bool> Queue::HasRequest(const MemoryView& memory) {
+  if (!put_back_.empty() || known_available_ != next_available_) return true;
+  ASSIGN_OR_RETURN(known_available_, memory.Load<uint16_t>(AvailableIndex()));
+  if (known_available_ == next_available_) RETURN_IF_ERROR(AskForNotification(memory));
   const uint16_t count = known_available_ - next_available_;
   if (count > state_.size) return OutOfRange("{} requests are in a ring of {}", count, state_.size);
   return count != 0;
@@ -167,12 +200,24 @@ absl::StatusOr<bool> Queue::PinBuffers(VirtioChain& chain) {
 void Queue::PutBack(VirtioChain chain) {
   // Unless this turn ran out, another would get no further.
   held_back_ &= taken_this_turn_ == state_.size;
+  Release(chain);
+  put_back_.push_back(chain.head_);
+}
+
+void Queue::Release(const VirtioChain& chain) {
   bytes_in_flight_ -= chain.pinned_bytes_;
-  --next_available_;
+  const auto held = std::ranges::find(in_flight_, chain.head_);
+  if (held != in_flight_.end()) in_flight_.erase(held);
+}
+
+std::vector<uint16_t> Queue::unanswered() const {
+  std::vector<uint16_t> heads = in_flight_;
+  heads.insert(heads.end(), put_back_.rbegin(), put_back_.rend());
+  return heads;
 }
 
 void Queue::Push(VirtioChain chain, uint32_t written) {
-  bytes_in_flight_ -= chain.pinned_bytes_;
+  Release(chain);
   chain.writable_.reset();  // Marks its pages dirty before anyone can hear of them.
   if (!usable_) return;
   const std::array<uint32_t, 2> element = {chain.head_, written};

@@ -28,13 +28,14 @@ class Queue final : public VirtioQueue {
     std::function<void()> wake;  // From any thread: pages have arrived.
   };
 
-  Queue(GuestMemory& memory, Pager* pager, const QueueState& state, uint64_t features,
+  Queue(GuestMemory& memory, Pager* pager, QueueState state, uint64_t features,
         Callbacks callbacks);
 
   std::optional<VirtioChain> Pop() override { return Take(nullptr); }
   std::optional<VirtioChain> PopRanges(std::vector<GuestRange>& ranges) override {
     return Take(&ranges);
   }
+  std::optional<size_t> Backlog() override;
   void PutBack(VirtioChain chain) override;
   void Push(VirtioChain chain, uint32_t written) override;
   void Publish() override;
@@ -45,7 +46,9 @@ class Queue final : public VirtioQueue {
   bool EndTurn();
   // From now on it takes no request and writes nothing.
   void Stop() { usable_ = false; }
+  // As in `QueueState`.
   uint16_t position() const { return next_used_; }
+  std::vector<uint16_t> unanswered() const;
 
  private:
   using Taken = absl::StatusOr<std::optional<VirtioChain>>;
@@ -55,18 +58,24 @@ class Queue final : public VirtioQueue {
   GuestAddress Available(uint64_t entry) const {
     return GuestAddress(state_.available + 4 + 2 * entry);
   }
+  GuestAddress AvailableIndex() const { return GuestAddress(state_.available + 2); }
   GuestAddress Used(uint64_t entry) const { return GuestAddress(state_.used + 4 + 8 * entry); }
 
   bool HasRoom() const;
   std::optional<VirtioChain> Take(std::vector<GuestRange>* ranges);
   Taken TryTake(std::vector<GuestRange>* ranges);
   absl::Status PinRings();
+  absl::StatusOr<std::optional<size_t>> TryBacklog();
+  absl::Status AskForNotification(const MemoryView& memory);
   absl::StatusOr<bool> HasRequest(const MemoryView& memory);
+  absl::StatusOr<uint16_t> NextHead(const MemoryView& memory) const;
+  void MoveOn();
   // False if the gate closed.
   absl::StatusOr<bool> ReadBuffers(const MemoryView& memory, uint16_t head);
   absl::StatusOr<bool> PinBuffers(VirtioChain& chain);
   absl::StatusOr<bool> WantsInterrupt(const MemoryView& memory, uint16_t before) const;
 
+  void Release(const VirtioChain& chain);
   void Check(const absl::Status& status);
 
   GuestMemory& memory_;
@@ -82,8 +91,11 @@ class Queue final : public VirtioQueue {
   std::vector<Pin> arriving_;  // Held for the next try at the request that closed the gate.
   Buffers buffers_;
 
-  uint16_t next_available_ = state_.position;
-  uint16_t known_available_ = state_.position;  // The driver's index, when it was last read.
+  std::vector<uint16_t> in_flight_;  // The heads of the chains that the device holds.
+  // Those that come before the ring's, the next one last.
+  std::vector<uint16_t> put_back_{state_.unanswered.rbegin(), state_.unanswered.rend()};
+  uint16_t next_available_ = state_.position + put_back_.size();
+  uint16_t known_available_ = next_available_;  // The driver's index, when it was last read.
   uint16_t next_used_ = state_.position;
   uint16_t published_ = state_.position;
   uint64_t bytes_in_flight_ = 0;

@@ -92,6 +92,7 @@ void Runner::Drain() {
   for (size_t i = 0; i < queues_.size(); ++i) {
     queues_[i].Publish();
     state_.queues[i].position = queues_[i].position();
+    state_.queues[i].unanswered = queues_[i].unanswered();
   }
 }
 
@@ -186,7 +187,10 @@ void Runner::Resume() {
 
 // The rings and vectors are checked where a driver's are, when they are used.
 absl::Status Runner::Restore(const State& state) {
-  if (state.queues.size() != identity_.queues ||
+  const auto is_overfull = [](const QueueState& queue) {
+    return queue.unanswered.size() > kMaxQueueSize;
+  };
+  if (state.queues.size() != identity_.queues || std::ranges::any_of(state.queues, is_overfull) ||
       (state.status & (kFeaturesOk | kDriverOk) &&
        !AreAcceptable(state.driver_features, offered_))) {
     return InvalidArgument("the saved queues or features are not those of {}", identity_.name);

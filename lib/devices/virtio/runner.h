@@ -47,6 +47,9 @@ class Runner final : VirtioHost {
   // Runs `task` on the device's thread, between turns, and waits for it.
   void Call(const std::function<void()>& task) { mailbox_.Call(thread_, task); }
 
+  // The same, without waiting.
+  void Post(std::function<void()> task) { mailbox_.Post(std::move(task)); }
+
   // PCI's Bus Master Enable, which Linux clears before it starts another kernel.
   void AllowDma(bool allowed);
 

@@ -34,7 +34,10 @@ struct QueueState {
   uint64_t descriptors = 0;
   uint64_t available = 0;
   uint64_t used = 0;
-  uint16_t position = 0;  // In both rings, since no request is in flight.
+  uint16_t position = 0;  // In the used ring.
+  // The heads of the requests that were taken and not answered, oldest first. The available ring is
+  // that many further on.
+  std::vector<uint16_t> unanswered = {};
 
   bool operator==(const QueueState&) const = default;
 };

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "devices/vsock/connection.h"
 #include "devices/vsock/host_door.h"
+#include "devices/vsock/transport_reset.h"
 
 namespace kvmcore::vsock {
 namespace {
@@ -26,6 +27,13 @@ struct Ports {
   auto operator<=>(const Ports&) const = default;
 };
 
+struct SavedVsock {
+  // A restored guest may still hold the ports of earlier calls, so the count goes on. The default
+  // is for a snapshot that has none, and is far beyond what any had reached.
+  uint32_t calls = kFirstHostPort / 2;
+  uint32_t awaited_buffers = 0;
+};
+
 class Vsock final : public VirtioDevice {
  public:
   Vsock(VsockConfig config, std::unique_ptr<UnixListener> listener)
@@ -36,7 +44,7 @@ class Vsock final : public VirtioDevice {
   std::string Config() const override { return StringOf(uint64_t{config_.guest_cid}); }
 
   void Serve(VirtioHost& host) override {
-    if (lost_connections_) AnnounceReset(host.queue(kEvents));
+    if (!reset_.Advance(host.queue(kEvents))) return;
     for (bool progress = true; progress;) {
       progress = TakeFromGuest(host);
       progress |= GiveToGuest(host);
@@ -52,24 +60,26 @@ class Vsock final : public VirtioDevice {
   void Reset() override {
     connections_.clear();
     refusals_.clear();
-    lost_connections_ = false;
+    reset_ = {};
+  }
+
+  std::string Save() const override {
+    return StringOf(SavedVsock{.calls = calls_, .awaited_buffers = reset_.awaited_buffers()});
   }
 
   // The host's sockets cannot be saved.
-  absl::Status Restore(const std::string& /*saved*/) override {
-    lost_connections_ = true;
+  absl::Status Restore(const std::string& bytes) override {
+    SavedVsock saved;
+    if (!bytes.empty() && bytes.size() != sizeof(saved)) {
+      return InvalidArgument("the vsock device's state is damaged");
+    }
+    std::ranges::copy(std::as_bytes(std::span(bytes)), WritableBytesOf(saved).begin());
+    calls_ = saved.calls;
+    reset_.Begin(saved.awaited_buffers);
     return absl::OkStatus();
   }
 
  private:
-  void AnnounceReset(VirtioQueue& queue) {
-    std::optional<VirtioChain> chain = queue.Pop();
-    if (!chain) return;
-    const size_t written = chain->Write(0, BytesOf(uint32_t{VIRTIO_VSOCK_EVENT_TRANSPORT_RESET}));
-    queue.Push(*std::move(chain), written);
-    lost_connections_ = false;
-  }
-
   void Call(Fd socket, uint32_t guest_port) {
     Ports ports = {0, guest_port};
     do {
@@ -170,7 +180,7 @@ class Vsock final : public VirtioDevice {
   std::deque<Ports> refusals_;
   Ports last_served_ = {};
   uint32_t calls_ = 0;
-  bool lost_connections_ = false;
+  TransportReset reset_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "support/linux.h"
 #include "support/process.h"
 #include "support/shell_guest.h"
+#include "support/snapshots.h"
 #include "support/testing.h"
 
 namespace kvmcore::arm64 {
@@ -141,6 +142,21 @@ TEST(Arm64Vmm, LongBootsACompressedKernelWithManyVcpusAndHighMemory) {
                                       .Command());
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("0-16\r"), HasSubstr("-1bfffffff : System RAM")));
+}
+
+TEST(Arm64Snapshot, AHostWithAnotherCounterRateIsRefused) {
+  constexpr uint64_t kCounterRateId = 0x300;
+  const SnapshotShelf shelf;
+  ASSERT_OK(Must(Machine::Create(ShellGuest::Config()))->Save(shelf["here"]));
+  RewriteState(shelf["here"], shelf["elsewhere"], [](SavedState& state) {
+    state.board.chipset.Put(kCounterRateId, uint64_t{25'000'000});
+  });
+  const auto restore = [&](const std::string& name) {
+    const Snapshot snapshot = Must(Snapshot::Open(shelf[name]));
+    return Machine::Restore(snapshot, snapshot.config());
+  };
+  EXPECT_OK(restore("here"));
+  EXPECT_THAT(restore("elsewhere"), FailsWith("25000000 Hz"));
 }
 
 TEST(Arm64Vm, SplitsHugePagesEagerly) {

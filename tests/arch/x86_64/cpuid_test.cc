@@ -50,12 +50,5 @@ TEST(Cpuid, DescribesAmdTopology) {
   EXPECT_EQ(PhysicalAddressBits(guest), 48);
 }
 
-TEST(Cpuid, AFeatureThatTheHostLacksIsNamed) {
-  const Cpuid plain = {{0x7, 0, 0, 0, 1 << 5, 0, 0, {}}};
-  const Cpuid wide = {{0x7, 0, 0, 0, 1 << 5 | 1 << 16, 0, 0, {}}};
-  EXPECT_OK(CheckFeatures(plain, wide));
-  EXPECT_THAT(CheckFeatures(wide, plain), FailsWith("lacks avx512f (CPUID 0x7.0 EBX bit 16)"));
-}
-
 }  // namespace
 }  // namespace kvmcore::x86_64

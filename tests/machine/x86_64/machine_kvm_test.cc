@@ -61,7 +61,27 @@ TEST(Machine, SaysWhyItStopped) {
   EXPECT_EQ(run("power"), StopReason::kPowerOff);
   EXPECT_EQ(run("acpi"), StopReason::kReboot);
   EXPECT_EQ(run("keyboard"), StopReason::kReboot);
+  EXPECT_EQ(run("register"), StopReason::kReboot);
   EXPECT_EQ(run("triple"), StopReason::kTripleFault);
+  EXPECT_EQ(run("v, for pvpanic"), StopReason::kPanic);
+}
+
+TEST(Machine, DevicesOnMmioAreNamedOnTheCommandLine) {
+  MachineConfig config = Guest("report", "pci=off -- init");
+  config.entropy = true;
+  EXPECT_THAT(OutputOf(config),
+              testing::ContainsRegex("pci=off +virtio_mmio.device=4K@0x[0-9a-f]+:5 -- init\n"));
+}
+
+TEST(Machine, NoTwoDisksShareAnId) {
+  const ScratchDirectory files;
+  const std::string image = files.Write("image", "x");
+  MachineConfig config = Guest("stop");
+  config.disks = {{.path = image, .read_only = true},
+                  {.path = image, .read_only = true, .id = "disk0"}};
+  EXPECT_EQ(Must(Machine::Create(config))->config().disks[0].id, "disk1");
+  config.disks[0].id = "disk0";
+  EXPECT_THAT(Machine::Create(config), FailsWith("two disks have the id 'disk0'"));
 }
 
 TEST(Machine, RefusesWhatIsOutOfBounds) {

@@ -140,6 +140,57 @@ TEST_F(Saved, OnlyWhatIsTouchedIsLoadedAndTheNextRestoreFetchesThatAhead) {
   EXPECT_TRUE(Eventually([&] { return !exists(working_set); }));
 }
 
+TEST_F(Saved, ARestoreThatIsCutShortLeavesAWorkingSetThatTheNextAddsTo) {
+  ASSERT_OK(Start()->Save(shelf["a"], {}));
+  Touch(*Must(Restore("a")), {});
+  Touch(*Must(Restore("a")), kArea, 1_MiB);
+  const auto machine = Must(Restore("a"));
+  EXPECT_TRUE(Eventually([&] { return machine->pager()->stats().loaded * kFrameSize >= 1_MiB; }));
+}
+
+TEST_F(Saved, ADiffIsCompleteThoughTheEmbedderClearedDirtyLogging) {
+  const auto machine = Start();
+  ASSERT_OK(machine->Save(shelf["base"], {}));
+  std::vector<SlotChange> changes;
+  machine->memory().View().ForEachSlot([&](const Slot& slot) {
+    if (slot.flags.log_dirty) changes.emplace_back(ChangeSlotFlags{slot.id, {}});
+  });
+  ASSERT_OK(machine->memory().Apply(changes));
+  for (const std::string name : {"first", "second"}) {
+    Touch(*machine, kArea, 1_MiB);
+    ExpectADiffThatEqualsAFullOne(*machine, name);
+  }
+}
+
+TEST_F(Saved, AStopEndsASaveThatIsUnderWay) {
+  const auto machine = Start({.memory = 1_GiB});
+  const Progress stop = [&](uint64_t, uint64_t) { machine->Stop(); };
+  EXPECT_THAT(machine->Save(shelf["a"], {.progress = stop}), FailsWith("has stopped"));
+  EXPECT_TRUE(is_empty(shelf["a"].state.parent_path()));
+}
+
+TEST_F(Saved, ADefaultMacAddressAndTheCommandLineAreKept) {
+  const auto machine = Start({.cmdline = "as booted", .memory = 64_MiB, .networks = {{}}});
+  ASSERT_OK(machine->Save(shelf["a"], {}));
+  const Snapshot snapshot = Must(Snapshot::Open(shelf["a"]));
+  MachineConfig config = snapshot.config();
+  EXPECT_TRUE(config.networks.at(0).mac.has_value());
+  config.networks = {{}};
+  const MachineConfig restored = Must(Machine::Restore(snapshot, config))->config();
+  EXPECT_EQ(restored.networks.at(0).mac, machine->config().networks.at(0).mac);
+  EXPECT_EQ(restored.cmdline, "as booted");
+}
+
+TEST_F(Saved, ARawFileThatIsTruncatedInUseIsNamed) {
+  ASSERT_OK(Start()->Save(shelf["a"], {kRaw}));
+  const auto machine = Must(Restore("a"));
+  Touch(*machine, {});
+  resize_file(shelf["a"].memory, kArea.start.value());
+  Toucher(machine->memory()).Order(kArea);
+  EXPECT_THAT(machine->Wait(),
+              AllOf(FailsWith(shelf["a"].memory.native()), FailsWith("truncated")));
+}
+
 TEST_F(Saved, TasksThatWaitedForAPageWake) {
   MachineConfig config = SchedulerGuest(1, true);
   config.memory_limit = 16_MiB;
@@ -195,10 +246,7 @@ TEST_F(Saved, AnotherMachineOrHostIsRefusedByName) {
   EXPECT_THAT(Machine::Restore(original, config), FailsWith("cannot change the vCPUs"));
 
   const auto changed = [&](const std::function<void(SavedState&)>& change) {
-    SavedState state = Must(Decode(Must(snapshot::ReadState(shelf["a"].state)).contents));
-    change(state);
-    const auto zeros = [](Window&) { return absl::OkStatus(); };
-    Must(snapshot::Store(shelf["b"], {{}, Encode(state)}, {kPacked, 64_MiB, {}, zeros}));
+    RewriteState(shelf["a"], shelf["b"], change);
     return Restore("b");
   };
   EXPECT_THAT(changed([](SavedState& state) { state.architecture = "arm64"; }),

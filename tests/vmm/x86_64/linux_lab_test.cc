@@ -19,7 +19,8 @@ void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& mem
       .cpus = cpus,
       .memory = memory,
       .cmdline =
-          "-- sh -c \"dmesg -r | grep '^<[0-5]'; cd /sys/devices/system; grep . cpu/online "
+          std::string("-- sh -c \"dmesg -r | grep '^<5'; ") + kShowWarnings +
+          "; cd /sys/devices/system; grep . cpu/online "
           "cpu/cpu0/topology/*_siblings_list clocksource/*/available*; grep RAM /proc/iomem\""}
                                       .Command());
   SCOPED_TRACE(outcome.out);
@@ -33,10 +34,7 @@ void ExpectCleanBoot(const std::string& kernel, int cpus, const std::string& mem
     EXPECT_TRUE(std::regex_search(outcome.out, std::regex(fact))) << fact;
   }
   EXPECT_TRUE(outcome.out.find("\n<5>") != std::string::npos);
-  // The exceptions say that the emulator lost its CPU for a while, as it does on a busy host.
-  const std::regex is_warning("<[0-4]>(?!.*(hrtimer: interrupt took|RT throttling)).*");
-  std::smatch warning;
-  EXPECT_FALSE(std::regex_search(outcome.out, warning, is_warning)) << warning[0];
+  EXPECT_THAT(outcome.out, Not(testing::ContainsRegex("<[0-4]>")));
 }
 
 TEST(Linux, BzImageSmall) { ExpectCleanBoot(ImagePath("kernel"), 1, "128M", "07ffffff"); }
@@ -52,14 +50,41 @@ TEST(Linux, ElfWithoutPvh) {
   ExpectCleanBoot(files.Write("vmlinux", kernel), 1, "256M", "0fffffff");
 }
 
-TEST(Linux, RebootsThroughAcpiAndTheKeyboardController) {
-  for (const std::string how : {"a", "k"}) {
-    const Outcome outcome =
-        Execute(LinuxGuest{.cmdline = "reboot=" + how + " -- reboot -f"}.Command());
-    EXPECT_EQ(outcome.status, 0);
-    EXPECT_THAT(outcome.out, HasSubstr("reboot: Restarting system"));
-    EXPECT_EQ(outcome.err, "");  // A triple fault, Linux's last resort, would be noted here.
+void ExpectAReboot(const std::string& cmdline) {
+  const Outcome outcome = Execute(LinuxGuest{.cmdline = cmdline + " -- reboot -f"}.Command());
+  EXPECT_EQ(outcome.status, 0) << cmdline;
+  EXPECT_THAT(outcome.out, HasSubstr("reboot: Restarting system"));
+  EXPECT_EQ(outcome.err, "");  // A triple fault, Linux's last resort, would be noted here.
+}
+
+TEST(Linux, LongRebootsInEachOfItsWays) {
+  for (const std::string way : {"acpi", "bios", "efi", "kbd", "pci", "warm"}) {
+    ExpectAReboot("reboot=" + way);
   }
+}
+
+TEST(Linux, APanicIsReportedWhateverTheCommandLine) {
+  const Outcome outcome =
+      Execute(LinuxGuest{.cmdline = R"(panic=0 -- sh -c "echo c >/proc/sysrq-trigger")"}.Command());
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("panicked"));
+}
+
+// Debian's cloud kernel reads no MP table, but the lab's own does.
+TEST(Linux, WithoutAcpiItFindsItsCpusAndItsDisk) {
+  const ScratchDirectory files;
+  const std::string lab_image = "../lab-x86_64-6.12/";
+  const std::string script =
+      "/bin/busybox --install -s /bin; mount -t devtmpfs d /dev; insmod /modules/virtio_blk.ko; "
+      "echo cpus $(nproc); head -c 11 /dev/vda; echo; sleep 1; reboot -f";
+  const Outcome outcome =
+      Execute(LinuxGuest{.kernel = ImagePath(lab_image + "kernel"),
+                         .initrd = ImagePath(lab_image + "initrd"),
+                         .cpus = 2,
+                         .cmdline = "acpi=off rdinit=/bin/busybox -- sh -c \"" + script + '"'}
+                  .Command({"--disk", files.Write("disk", "on the disk")}));
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("cpus 2"), HasSubstr("on the disk")));
 }
 
 TEST(Linux, AShellGetsInputThatWasSentBeforeItBooted) {

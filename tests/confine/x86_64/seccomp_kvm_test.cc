@@ -58,5 +58,38 @@ TEST(Confinement, StopsAnIntruderUnlessItIsTurnedOff) {
   EXPECT_TRUE(std::filesystem::exists(target));
 }
 
+TEST(Confinement, BeginsBeforeAnyInputIsRead) {
+  const ServedVmm vmm({VmmPath()});
+  EXPECT_THAT(ReadFile(fmt::format("/proc/{}/status", vmm.process.pid())),
+              HasSubstr("Seccomp:\t2"));
+}
+
+TEST(Confinement, WithAnApiTheMainThreadStillOpensNothing) {
+  const ScratchDirectory files;
+  for (const std::string& target : {files.Write("secret", "x"), std::string("/proc/self/mem")}) {
+    ServedVmm vmm({"env", "LD_PRELOAD=" KVMCORE_BINARY_DIR "/tests/libintruder.so",
+                   "INTRUDER_TARGET=" + target, VmmPath(), "run", "--kernel",
+                   GuestPath("counter")});
+    vmm.process.AwaitOutput("counting");
+    Dawdle();
+    tgkill(vmm.process.pid(), vmm.process.pid(), SIGUSR2);
+    EXPECT_EQ(vmm.process.Wait().status, EACCES) << target;
+  }
+}
+
+TEST(Confinement, AClientCannotNameTheKernelsFilesOrLeaveTheAllowedDirectories) {
+  const auto set_log = [](const ServedVmm& vmm, const std::string& path) {
+    return vmm.Call("PUT", "/logger", fmt::format(R"({{"log_path": "{}"}})", path));
+  };
+  EXPECT_THAT(set_log(ServedVmm({VmmPath()}), "/proc/self/mem"), FailsWith("Permission denied"));
+
+  const ScratchDirectory inside;
+  const ScratchDirectory outside;
+  const ServedVmm vmm(
+      {VmmPath(), "run", "--kernel", GuestPath("counter"), "--allow-dir", inside.path()});
+  EXPECT_EQ(vmm.Ctl({"snapshot", inside.path() / "saved"}).status, 0);
+  EXPECT_THAT(vmm.Ctl({"snapshot", outside.path() / "saved"}).err, HasSubstr("Permission denied"));
+}
+
 }  // namespace
 }  // namespace kvmcore

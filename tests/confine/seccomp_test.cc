@@ -1,4 +1,4 @@
-#include "control/seccomp.h"
+#include "confine/seccomp.h"
 
 #include <fcntl.h>
 #include <linux/io_uring.h>
@@ -14,7 +14,7 @@
 #include "support/must.h"
 #include "support/testing.h"
 
-namespace kvmcore::control {
+namespace kvmcore::confine {
 namespace {
 
 // No call here has arguments with which it could do anything.
@@ -110,4 +110,4 @@ TEST(Confinement, ARingOnlyReadsAndWrites) {
 }
 
 }  // namespace
-}  // namespace kvmcore::control
+}  // namespace kvmcore::confine

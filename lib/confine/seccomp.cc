@@ -1,4 +1,4 @@
-#include "control/seccomp.h"
+#include "confine/seccomp.h"
 
 #include <fcntl.h>
 #include <linux/if_tun.h>
@@ -18,7 +18,7 @@
 #include "kvm/uapi.h"
 #include "paging/userfaultfd.h"
 
-namespace kvmcore::control {
+namespace kvmcore::confine {
 namespace {
 
 // Remembers the first error. Calls that this architecture lacks are passed over.
@@ -98,17 +98,34 @@ void AllowOpenFiles(Filter& filter) {
                 SCMP_SYS(ppoll), SCMP_SYS(eventfd2), SCMP_SYS(close), SCMP_SYS(lseek),
                 SCMP_SYS(fdatasync), SCMP_SYS(fallocate), SCMP_SYS(fadvise64), SCMP_SYS(fstat),
                 SCMP_SYS(newfstatat)});
-  filter.AllowEach(SCMP_SYS(fcntl), 1, {F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC, F_OFD_SETLK});
+  filter.AllowEach(SCMP_SYS(fcntl), 1,
+                   {F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC, F_OFD_SETLK, F_OFD_GETLK});
   filter.Allow(SCMP_SYS(fcntl), {{1, F_SETFL}, {2, 0, O_ASYNC}});  // That would signal others.
 }
 
 void AllowTheMachine(Filter& filter) {
+  filter.Allow({SCMP_SYS(landlock_restrict_self)});  // A thread can only give more up.
   filter.AllowEach(SCMP_SYS(ioctl), 1, arch::IoctlsWhileRunning());
   filter.AllowEach(SCMP_SYS(ioctl), 1,
                    {KVM_RUN, KVM_SET_SIGNAL_MASK, KVM_IRQ_LINE, KVM_IRQFD, KVM_IOEVENTFD,
                     KVM_SET_GSI_ROUTING, KVM_SET_USER_MEMORY_REGION, KVM_GET_DIRTY_LOG,
                     KVM_CLEAR_DIRTY_LOG, KVM_CHECK_EXTENSION, KVM_GET_MP_STATE, KVM_GET_VCPU_EVENTS,
                     UFFDIO_COPY, kUffdioMove, UFFDIO_WAKE, UFFDIO_UNREGISTER, TUNSETOFFLOAD});
+}
+
+// Every request of KVM's and of userfaultfd's, where a running machine has a list.
+void AllowSetUp(Filter& filter) {
+  constexpr uint32_t kIoctlType = _IOC_TYPEMASK << _IOC_TYPESHIFT;
+  for (const uint32_t type : {KVMIO, UFFDIO}) {
+    filter.Allow(SCMP_SYS(ioctl), {{1, type << _IOC_TYPESHIFT, kIoctlType}});
+  }
+  filter.AllowEach(SCMP_SYS(ioctl), 1, {TUNSETIFF, TUNSETVNETHDRSZ, TUNSETOFFLOAD, SIOCGIFINDEX});
+  filter.Allow(SCMP_SYS(socket), {{0, AF_UNIX}});  // Any kind, to look up an interface.
+  filter.Allow({SCMP_SYS(userfaultfd), SCMP_SYS(io_uring_setup), SCMP_SYS(io_uring_register),
+                SCMP_SYS(memfd_create), SCMP_SYS(statfs), SCMP_SYS(fchmod), SCMP_SYS(sendmsg),
+                SCMP_SYS(pidfd_open), SCMP_SYS(munlock), SCMP_SYS(seccomp),
+                SCMP_SYS(landlock_restrict_self)});
+  filter.AllowEach(SCMP_SYS(prctl), 0, {PR_SET_NO_NEW_PRIVS});
 }
 
 void AllowTheTerminal(Filter& filter) {
@@ -131,8 +148,10 @@ void AllowSockets(Filter& filter, const Privileges& may) {
   filter.Allow(SCMP_SYS(socket), {{0, AF_INET}, {1, SOCK_DGRAM, kType}});
   // For a ping, for systemd's journal, and for the interface of a link-local name server.
   filter.Refuse(EPERM, SCMP_SYS(socket), {{0, AF_INET}, {1, SOCK_RAW, kType}});
-  filter.Refuse(EPERM, SCMP_SYS(socket), {{0, AF_UNIX}, {1, SOCK_DGRAM, kType}});
-  filter.Refuse(EPERM, SCMP_SYS(ioctl), {{1, SIOCGIFINDEX}});
+  if (!may.set_up) {
+    filter.Refuse(EPERM, SCMP_SYS(socket), {{0, AF_UNIX}, {1, SOCK_DGRAM, kType}});
+    filter.Refuse(EPERM, SCMP_SYS(ioctl), {{1, SIOCGIFINDEX}});
+  }
   filter.Allow({SCMP_SYS(bind), SCMP_SYS(listen), SCMP_SYS(accept), SCMP_SYS(recvmsg),
                 SCMP_SYS(getsockname), SCMP_SYS(getpeername), SCMP_SYS(getsockopt)});
   filter.AllowEach(SCMP_SYS(ioctl), 1, {FIONREAD});
@@ -140,11 +159,11 @@ void AllowSockets(Filter& filter, const Privileges& may) {
 
 void AllowNames(Filter& filter, const Privileges& may) {
   if (may.api || may.working_set || may.vsock) filter.Allow({SCMP_SYS(unlink), SCMP_SYS(unlinkat)});
-  if (may.api || may.working_set) filter.Allow({SCMP_SYS(rename), SCMP_SYS(renameat)});
+  if (may.api || may.working_set) filter.Allow({SCMP_SYS(ftruncate)});
   if (may.api) {  // Clients name snapshots and disks.
     filter.Allow({SCMP_SYS(openat), SCMP_SYS(mkdir), SCMP_SYS(mkdirat), SCMP_SYS(readlink),
                   SCMP_SYS(readlinkat), SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(faccessat2),
-                  SCMP_SYS(getcwd), SCMP_SYS(getdents64), SCMP_SYS(flock), SCMP_SYS(ftruncate),
+                  SCMP_SYS(getcwd), SCMP_SYS(flock), SCMP_SYS(rename), SCMP_SYS(renameat),
                   SCMP_SYS(fsync), SCMP_SYS(sync_file_range)});
   } else if (may.user_network) {  // libslirp follows resolv.conf.
     filter.Allow(SCMP_SYS(openat), {{2, O_RDONLY, O_ACCMODE | O_CREAT | O_TRUNC}});
@@ -159,11 +178,15 @@ absl::Status Confine(const Privileges& privileges) {
   Filter filter;
   AllowTheRuntime(filter);
   AllowOpenFiles(filter);
-  AllowTheMachine(filter);
+  if (privileges.set_up) {
+    AllowSetUp(filter);
+  } else {
+    AllowTheMachine(filter);
+  }
   AllowTheTerminal(filter);
   AllowSockets(filter, privileges);
   AllowNames(filter, privileges);
   return filter.Load();
 }
 
-}  // namespace kvmcore::control
+}  // namespace kvmcore::confine

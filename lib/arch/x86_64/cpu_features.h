@@ -1,0 +1,21 @@
+// Which of the CPU's features a guest gets, and whether a host has those of a saved guest.
+#pragma once
+
+#include <cstdint>
+
+#include <absl/status/status.h>
+
+#include "arch/x86_64/cpuid.h"
+
+namespace kvmcore::x86_64 {
+
+// Leaves out each feature whose state a snapshot would not hold, and each that is unknown here.
+Cpuid OnlyWhatIsSaved(Cpuid supported);
+
+// Names the first thing that a guest has been told of and the host lacks.
+absl::Status CheckFeatures(const Cpuid& guest, const Cpuid& host);
+
+// Whether a guest's TSC can go on at its rate. `can_scale` is KVM_CAP_TSC_CONTROL.
+absl::Status CheckTscRate(int64_t guest_khz, int64_t host_khz, bool can_scale);
+
+}  // namespace kvmcore::x86_64

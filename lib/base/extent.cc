@@ -1,0 +1,47 @@
+#include "base/extent.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/bits.h"
+
+namespace kvmcore {
+
+std::vector<Extent> Coalesce(std::vector<Extent> extents) {
+  std::ranges::sort(extents, {}, &Extent::offset);
+  std::vector<Extent> joined;
+  for (const Extent& extent : extents) {
+    if (joined.empty() || extent.offset > joined.back().end()) {
+      joined.push_back(extent);
+    } else {
+      joined.back().size = std::max(joined.back().end(), extent.end()) - joined.back().offset;
+    }
+  }
+  return joined;
+}
+
+std::vector<Extent> Complement(std::span<const Extent> extents, uint64_t size) {
+  std::vector<Extent> gaps;
+  uint64_t start = 0;
+  for (const Extent& extent : extents) {
+    if (extent.offset > start) gaps.push_back({start, extent.offset - start});
+    start = extent.end();
+  }
+  if (size > start) gaps.push_back({start, size - start});
+  return gaps;
+}
+
+std::vector<Extent> DataExtents(int fd, uint64_t alignment) {
+  std::vector<Extent> extents;
+  for (off_t data = lseek(fd, 0, SEEK_DATA); data >= 0;) {
+    const off_t hole = lseek(fd, data, SEEK_HOLE);
+    if (hole < 0) break;
+    const uint64_t start = AlignDown(data, alignment);
+    extents.push_back({start, AlignUp(hole, alignment) - start});
+    data = lseek(fd, hole, SEEK_DATA);
+  }
+  return Coalesce(std::move(extents));
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,27 @@
+// Runs of bytes in a file or a memory. A list of them is sorted, and none overlaps another.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace kvmcore {
+
+struct Extent {
+  uint64_t offset;
+  uint64_t size;
+
+  uint64_t end() const { return offset + size; }
+  bool operator==(const Extent&) const = default;
+};
+
+// Makes a list of extents that are in any order, and may overlap.
+std::vector<Extent> Coalesce(std::vector<Extent> extents);
+
+// The parts of the first `size` bytes that lie in none of `extents`.
+std::vector<Extent> Complement(std::span<const Extent> extents, uint64_t size);
+
+// The parts of a file that are not holes, widened to multiples of `alignment`.
+std::vector<Extent> DataExtents(int fd, uint64_t alignment);
+
+}  // namespace kvmcore

@@ -1,0 +1,43 @@
+// Confines the process step by step, as `ControlOptions` asks. See docs/security.md. Thread-safe.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "confine/landlock.h"
+#include "kvmcore/control/control.h"
+
+namespace kvmcore::control {
+
+class Confinement {
+ public:
+  explicit Confinement(const ControlOptions& options)
+      : filter_(options.seccomp && !options.restartable),
+        has_socket_(!options.socket.empty()),
+        restartable_(options.restartable) {}
+
+  // Before any kernel or snapshot is read, and any thread started.
+  absl::Status BeforeSetUp(const ControlOptions& options);
+  // On each vCPU's and each device's thread.
+  absl::Status OnGuestThread() const;
+  // Before the guest's first instruction.
+  absl::Status BeforeStart(Machine& machine) const;
+  // On the thread that made the machine or the server, once it has.
+  absl::Status AfterSetUp() const;
+
+ private:
+  absl::Status RestrictFiles(const ControlOptions& options, confine::FileRules process);
+  void AllowNamedFiles(const ControlOptions& options, confine::FileRules& rules);
+  void AllowIfThere(confine::FileRules& rules, const std::filesystem::path& path,
+                    confine::FileAccess access);
+
+  const bool filter_;  // Whether a running machine gets one of its own.
+  const bool has_socket_;
+  const bool restartable_;
+  std::optional<confine::FileRules> guest_threads_;
+  std::optional<confine::FileRules> first_thread_;
+  std::vector<Fd> allowed_;  // What `FileRules::Allow` returned.
+};
+
+}  // namespace kvmcore::control

@@ -1,0 +1,22 @@
+// Whether a disk image is still as a saved guest left it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include <absl/status/status.h>
+
+namespace kvmcore {
+
+// Times are as `ModificationTime` gives them.
+struct SavedDisk {
+  std::filesystem::path path;
+  int64_t modified = 0;  // At the save. Older snapshots do not say, and have 0.
+  int64_t saved = 0;     // Of the state file, which stands in for it then.
+};
+
+// `image` is the saved one, or a copy of it. The error is a warning. An image that cannot be read
+// gets none, since opening it will say.
+absl::Status CheckUnchanged(const SavedDisk& disk, const std::filesystem::path& image);
+
+}  // namespace kvmcore
