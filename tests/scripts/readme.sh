@@ -7,3 +7,12 @@ readme_block() {
     $0 == fence && ++count == wanted { inside = 1 }
     END { exit !inside }' "${root:?}/README.md"
 }
+
+# follow_readme N runs the README's Nth block of shell, and fails if any line of it does. It takes
+# a shell of its own, since `set -e` has no effect in a function that is being tested for failure.
+# That shell has the functions that the caller has exported.
+follow_readme() {
+  local block
+  block=$(readme_block sh "$1")
+  quietly bash -e -o pipefail -c "$block"
+}

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Where tests run, and how two share the machine. Source common.sh first.
+
+# together FUNCTION ARGUMENT ARGUMENT calls FUNCTION with each of the two at once, and fails if
+# either call does. Each is a job of its own, since `set -e` has no effect on the left of `||`.
+together() {
+  local first second status=0
+  "$1" "$2" &
+  first=$!
+  "$1" "$3" &
+  second=$!
+  wait "$first" || status=1
+  wait "$second" || status=1
+  return "$status"
+}
+
+# in_two_labs ARCH COMMAND... shares a GoogleTest program's tests between two labs, as each has one core.
+in_two_labs() {
+  local arch=$1 command=("${@:2}")
+  # shellcheck disable=SC2317 # `together` calls it.
+  run_shard() {
+    "${root:?}/scripts/lab" "$arch" -- env GTEST_TOTAL_SHARDS=2 "GTEST_SHARD_INDEX=$1" "${command[@]}"
+  }
+  together run_shard 0 1
+}
+
+# choose_kvm_host PRESET sets kvm_host to what goes before a command that needs /dev/kvm and
+# userfaultfd: nothing if this user has both here, and otherwise the lab.
+# shellcheck disable=SC2034
+choose_kvm_host() {
+  local report
+  report=$("$root/build/$1/bin/vmm" doctor --json) || true
+  kvm_host=()
+  [[ $report != *'"usable": false'* ]] || kvm_host=("$root/scripts/lab" "${host_arch:?}" --)
+}
