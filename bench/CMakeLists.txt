@@ -2,7 +2,7 @@
 set(CMAKE_UNITY_BUILD OFF)
 
 file(GLOB harness CONFIGURE_DEPENDS harness/*.cc)
-add_library(bench_harness STATIC ${harness} ../vmm/chart.cc)
+add_library(bench_harness STATIC ${harness} ../vmm/chart.cc ../vmm/svg.cc)
 target_include_directories(bench_harness PUBLIC . ..)
 target_link_libraries(bench_harness PUBLIC support benchmark::benchmark
                       PRIVATE nlohmann_json::nlohmann_json)

@@ -1,6 +1,19 @@
-add_custom_command(OUTPUT generated/saved_state_generated.h DEPENDS machine/saved_state.fbs VERBATIM
-                   COMMAND ${FLATC} --cpp -o generated ${CMAKE_CURRENT_SOURCE_DIR}/machine/saved_state.fbs)
-add_custom_target(kvmcore_schema DEPENDS generated/saved_state_generated.h)
+# Each schema becomes generated/<its name>_generated.h.
+kvmcore_glob(schemas *.fbs)
+foreach(schema ${schemas})
+  cmake_path(GET schema STEM name)
+  list(APPEND schema_headers generated/${name}_generated.h)
+endforeach()
+list(TRANSFORM schemas PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+add_custom_command(OUTPUT ${schema_headers} DEPENDS ${schemas} VERBATIM
+                   COMMAND ${FLATC} --cpp --gen-object-api --reflect-types -o generated ${schemas})
+add_custom_target(kvmcore_schema DEPENDS ${schema_headers})
+
+# So that the list of device kinds needs only one line for each.
+kvmcore_glob(kinds devices/*/kind.h)
+list(TRANSFORM kinds REPLACE ".+" "#include \"\\0\"\n")
+string(CONCAT kind_includes ${kinds})
+file(CONFIGURE OUTPUT generated/kinds_generated.h CONTENT "${kind_includes}")
 
 kvmcore_glob(sources *.cc)
 kvmcore_glob(cold control/*.cc)

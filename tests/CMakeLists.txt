@@ -25,6 +25,7 @@ foreach(kind unit kvm lab released)
 endforeach()
 
 target_link_libraries(released_tests PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(unit_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/lib/generated)
 target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/vmm/outlet.cc)
 
 add_library(intruder MODULE confine/intruder.cc)

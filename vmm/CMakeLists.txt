@@ -1,6 +1,8 @@
 kvmcore_glob(sources *.cc)
 add_executable(vmm ${sources})
 kvmcore_unite_by_directory(vmm)
+# Only for machine/device_kinds.h, where each kind of device describes its flag.
+target_include_directories(vmm PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 # A sanitizer makes system calls of its own, which the filter would stop.
 target_compile_definitions(vmm PRIVATE KVMCORE_VERSION="${PROJECT_VERSION}" KVMCORE_SANITIZED=${kvmcore_sanitized})
 target_link_libraries(vmm PRIVATE kvmcore absl::strings fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)

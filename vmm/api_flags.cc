@@ -1,5 +1,7 @@
 // The flags with which Firecracker is started.
 
+#include <sys/stat.h>
+
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
@@ -19,7 +21,16 @@ struct ApiFlags {
   std::string metrics_path;
 };
 
+// Only a file that exists can be allowed, so one that is to be written is made first.
+void AllowNamedOutput(const std::string& path, kvmcore::ControlOptions& options) {
+  if (!options.directories.empty()) mknod(path.c_str(), S_IFREG | 0600, 0);
+  AllowNamedFile(path, options);
+}
+
 int ServeApi(ApiFlags& flags) {
+  AllowNamedFile(flags.config_file, flags.options);
+  AllowNamedOutput(flags.logger.value("log_path", ""), flags.options);
+  AllowNamedOutput(flags.metrics_path, flags.options);
   const std::string logger = Body(flags.logger);
   const std::string metrics = Body({{"metrics_path", flags.metrics_path}});
   kvmcore::MachineConfig& machine = flags.options.machine;  // Firecracker's defaults.
@@ -34,8 +45,9 @@ int ServeApi(ApiFlags& flags) {
     if (status.ok() && !flags.metrics_path.empty()) {
       status = control.Call({"PUT", "/metrics", metrics}).status();
     }
-    return status.ok() && !flags.config_file.empty() ? control.StartFromFile(flags.config_file)
-                                                     : status;
+    if (status.ok() && !flags.config_file.empty())
+      status = control.StartFromFile(flags.config_file);
+    return status;
   });
 }
 

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "svg.h"
+
 namespace vmm {
 namespace {
 
@@ -14,18 +16,6 @@ constexpr double kRight = 590;
 constexpr double kTop = 50;
 constexpr double kBottom = 390;
 constexpr std::array kColours = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555"};
-
-std::string Text(double x, double y, const char* anchor, const std::string& text) {
-  return fmt::format("<text x='{:.0f}' y='{:.0f}' text-anchor='{}'>{}</text>\n", x, y, anchor,
-                     text);
-}
-
-std::string Line(const std::string& points, const char* colour, int width, bool dashed = false) {
-  return fmt::format("<polyline points='{}' fill='none' stroke='{}' stroke-width='{}'{}/>\n",
-                     points, colour, width, dashed ? " stroke-dasharray='5 4'" : "");
-}
-
-std::string Coordinates(double x, double y) { return fmt::format("{:.0f},{:.0f} ", x, y); }
 
 // The y axis, measured in grid lines.
 struct Axis {
@@ -62,29 +52,30 @@ std::string DrawSvg(const Chart& chart) {
     return std::lerp(kLeft, kRight, (at[i] - at.front()) / (at.back() - at.front()));
   };
 
-  std::string svg =
-      "<svg xmlns='http://www.w3.org/2000/svg' width='800' height='425' font-family='sans-serif' "
-      "font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n" +
-      Text(kLeft, 25, "start", chart.title);
+  Svg svg(800, 425);
+  svg.Text({kLeft, 25}, "start", chart.title);
   for (int line = axis.low; line <= axis.high; ++line) {
-    svg += Line(Coordinates(kLeft, y_of(line)) + Coordinates(kRight, y_of(line)), "#dddddd", 1);
-    svg += Text(kLeft - 8, y_of(line) + 4, "end", axis.Label(line));
+    svg.Line({{kLeft, y_of(line)}, {kRight, y_of(line)}}, {.colour = "#dddddd"});
+    svg.Text({kLeft - 8, y_of(line) + 4}, "end", axis.Label(line));
   }
-  for (size_t i = 0; i < chart.labels.size(); ++i)
-    svg += Text(x_of(i), kBottom + 20, "middle", chart.labels[i]);
-  double legend = kTop;
+  for (size_t i = 0; i < chart.labels.size(); ++i) {
+    svg.Text({x_of(i), kBottom + 20}, "middle", chart.labels[i]);
+  }
+
+  double legend_y = kTop;
   for (const Series& series : chart.series) {
-    std::string points;
-    for (size_t i = 0; i < series.values.size(); ++i)
-      points += Coordinates(x_of(i), y_of(axis.LineOf(series.values[i])));
-    const char* colour = kColours.at(series.colour);
-    svg += Line(points, colour, 2, series.dashed);
-    svg += Line(Coordinates(kRight + 20, legend) + Coordinates(kRight + 45, legend), colour, 2,
-                series.dashed);
-    svg += Text(kRight + 52, legend + 4, "start", series.name);
-    legend += 22;
+    std::vector<Svg::Point> points;
+    for (const double value : series.values) {
+      points.push_back({x_of(points.size()), y_of(axis.LineOf(value))});
+    }
+    const Svg::Stroke stroke = {
+        .colour = kColours.at(series.colour), .width = 2, .dashed = series.dashed};
+    svg.Line(points, stroke);
+    svg.Line({{kRight + 20, legend_y}, {kRight + 45, legend_y}}, stroke);
+    svg.Text({kRight + 52, legend_y + 4}, "start", series.name);
+    legend_y += 22;
   }
-  return svg + "</svg>\n";
+  return svg.Finish();
 }
 
 }  // namespace vmm

@@ -16,7 +16,6 @@ struct Series {
 
 enum class Scale : uint8_t { kLogarithmic, kPercent };
 
-// Its texts are markup, so none may come from a user.
 struct Chart {
   std::string title;
   std::vector<std::string> labels;  // Along the x axis.

@@ -54,6 +54,8 @@ inline CLI::Validator Count(uint32_t least, uint32_t most) {
 }
 
 void AddConfinement(CLI::App& app, kvmcore::ControlOptions& options);
+// Under --allow-dir, also allows what another flag has named.
+void AllowNamedFile(const std::filesystem::path& path, kvmcore::ControlOptions& options);
 void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options);
 
 // Of a request that is made from flags.

@@ -1,25 +1,10 @@
 // The flags of the subcommands that run a guest.
-#include "device_options.h"
+#include "device_flags.h"
 #include "flags.h"
 #include "snapshot_commands.h"
 
 namespace vmm {
 namespace {
-
-// Adds a flag that can be repeated, and whose value `parse` turns into an element of `list`.
-template <typename Config>
-CLI::Option* AddList(CLI::App& app, const std::string& flag, std::vector<Config>& list,
-                     absl::StatusOr<Config> (*parse)(const std::string&), const std::string& help) {
-  const auto add = [flag, parse, &list](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) {
-      const absl::StatusOr<Config> config = parse(text);
-      if (!config.ok()) throw CLI::ValidationError(flag, std::string(config.status().message()));
-      list.push_back(*config);
-    }
-  };
-  return app.add_option_function<std::vector<std::string>>(flag, add, help)
-      ->allow_extra_args(false);
-}
 
 // What the host supplies, to a guest that boots and to one that is restored.
 void AddHostSide(CLI::App& run, kvmcore::ControlOptions& options) {
@@ -38,34 +23,6 @@ void AddHostSide(CLI::App& run, kvmcore::ControlOptions& options) {
       ->type_name("DIR")
       ->check(FileName())
       ->needs(limit);
-  AddList(run, "--disk", config.disks, ParseDisk,
-          "A raw disk image; without --cmdline, the first is the root")
-      ->type_name("FILE[,ro]");
-  AddList(run, "--net", config.networks, ParseNetwork,
-          "A network card. Both kinds take ,mac=ADDRESS; user takes "
-          ",forward=[udp:][ADDRESS:]HOST_PORT:GUEST_PORT and ,no-host-loopback")
-      ->type_name("user|tap=NAME");
-  run.add_option_function<std::string>(
-         "--vsock", [&config](const std::string& path) { config.vsock = {path}; },
-         "Reach the guest's vsock ports through this Unix socket")
-      ->type_name("SOCKET")
-      ->check(FileName());
-}
-
-void AddDevices(CLI::App& run, kvmcore::MachineConfig& config) {
-  using enum kvmcore::Transport;
-  run.add_flag("--entropy", config.entropy, "Give the guest random numbers");
-  run.add_flag_callback(
-      "--balloon", [&config] { config.balloon.emplace(); },
-      "Take back the memory that the guest reports free");
-  run.add_option_function<uint64_t>(
-         "--hotplug-memory", [&config](uint64_t bytes) { config.hotplug = {bytes}; },
-         "Room for this much more memory, which vmm ctl resize asks the guest to plug")
-      ->type_name("SIZE")
-      ->transform(Size(kvmcore::kMinMemory, kvmcore::kMaxMemory));
-  AddChoice(run, "--transport", config.transport,
-            std::map<std::string, kvmcore::Transport>{{"pci", kPci}, {"mmio", kMmio}},
-            "Of the devices (default pci, or mmio with pci=off in --cmdline)");
 }
 
 }  // namespace
@@ -81,6 +38,14 @@ void AddConfinement(CLI::App& app, kvmcore::ControlOptions& options) {
       ->check(CLI::ExistingDirectory.description(""))
       ->allow_extra_args(false)
       ->excludes(unconfined);
+}
+
+// A pipe from the shell is in no directory, and needs no leave.
+void AllowNamedFile(const std::filesystem::path& path, kvmcore::ControlOptions& options) {
+  if (options.directories.empty() || path.empty()) return;
+  std::error_code missing;
+  const std::filesystem::path real = canonical(path, missing);
+  if (!missing) options.directories.push_back(real);
 }
 
 void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options) {
@@ -118,7 +83,11 @@ void AddRun(CLI::App& app, int& status) {
             std::map<std::string, kvmcore::ItsKind>{{"kernel", kvmcore::ItsKind::kKernel},
                                                     {"user", kvmcore::ItsKind::kUser}},
             "On arm64, whose ITS translates MSIs: KVM's (the default) or kvmcore's");
-  AddDevices(run, *config);
+  AddDeviceFlags(run, *config);
+  AddChoice(run, "--transport", config->transport,
+            std::map<std::string, kvmcore::Transport>{{"pci", kvmcore::Transport::kPci},
+                                                      {"mmio", kvmcore::Transport::kMmio}},
+            "Of the devices (default pci, or mmio with pci=off in --cmdline)");
   AddOnReboot(run, *options);
   run.add_flag("--allow-software-kvm", config->allow_software_kvm,
                "Try Linux even on a KVM with no VMX or SVM behind it");
@@ -138,9 +107,14 @@ void AddRestore(CLI::App& app, int& status) {
   restore.footer("--disk, --net and --vsock take the places of the saved ones, in order.");
   AddSnapshotName(restore, *name);
   AddHostSide(restore, *options);
+  AddRebindingFlags(restore, options->machine);
   const CLI::Option* eager =
       restore.add_flag("--eager")->description("Load all memory first")->excludes("--memory-limit");
-  restore.callback([=, &status] { status = Restore(*name, *options, eager->count() != 0); });
+  restore.callback([=, &status] {
+    AllowNamedFile(name->path, *options);
+    AllowNamedFile(name->memory_file, *options);
+    status = Restore(*name, *options, eager->count() != 0);
+  });
 }
 
 }  // namespace vmm

@@ -1,3 +1,4 @@
+// `vmm snapshot`.
 #include "snapshot_commands.h"
 
 #include <absl/strings/escaping.h>
@@ -12,27 +13,30 @@ using kvmcore::MachineConfig;
 using kvmcore::Snapshot;
 using nlohmann::ordered_json;
 
-absl::Status Override(const MachineConfig& given, MachineConfig& config) {
-  if (given.disks.size() > config.disks.size() || given.networks.size() > config.networks.size() ||
-      (given.vsock && !config.vsock)) {
-    return absl::InvalidArgumentError(
-        "--disk, --net and --vsock can only replace what the snapshot has");
-  }
-  for (size_t i = 0; i < given.disks.size(); ++i) {
-    config.disks[i].path = given.disks[i].path;
-    config.disks[i].read_only |= given.disks[i].read_only;
-  }
-  for (size_t i = 0; i < given.networks.size(); ++i) {
-    if (given.networks[i].mac)
-      return absl::InvalidArgumentError("a restored guest keeps its MAC address");
-    config.networks[i].backend = given.networks[i].backend;
-  }
-  if (given.vsock && config.vsock) config.vsock->socket = given.vsock->socket;
-  return absl::OkStatus();
-}
-
 void PrintJson(const ordered_json& value) {
   fmt::print("{}\n", value.dump(2, ' ', false, ordered_json::error_handler_t::replace));
+}
+
+// As --net takes it, but for its forwarded ports.
+std::string BackendOf(const kvmcore::NetworkConfig& card) {
+  if (const auto* tap = std::get_if<kvmcore::TapNetwork>(&card.backend)) return "tap=" + tap->name;
+  const bool has_loopback = std::get<kvmcore::UserNetwork>(card.backend).host_loopback;
+  return has_loopback ? "user" : "user,no-host-loopback";
+}
+
+// All that a restore listens on.
+std::vector<std::string> SocketsOf(const MachineConfig& config) {
+  std::vector<std::string> sockets;
+  for (const kvmcore::NetworkConfig& card : config.networks) {
+    const auto* user = std::get_if<kvmcore::UserNetwork>(&card.backend);
+    if (user == nullptr) continue;
+    for (const kvmcore::PortForward& forward : user->forwards) {
+      sockets.push_back(fmt::format("{}:{}:{}", forward.udp ? "udp" : "tcp", forward.host_address,
+                                    forward.host_port));
+    }
+  }
+  if (config.vsock) sockets.push_back(config.vsock->socket.native());
+  return sockets;
 }
 
 ordered_json Describe(const Snapshot& snapshot) {
@@ -47,25 +51,13 @@ ordered_json Describe(const Snapshot& snapshot) {
                       {"format", info.format == kvmcore::MemoryFormat::kRaw ? "raw" : "packed"},
                       {"data_bytes", info.data_bytes},
                       {"stored_bytes", info.stored_bytes}};
-  for (const char* list : {"parents", "disks", "networks", "sockets"})
-    all[list] = ordered_json::array();
-  for (const std::filesystem::path& parent : info.parents)
-    all["parents"].push_back(parent.native());
-  for (const kvmcore::DiskConfig& disk : config.disks)
+  for (const char* list : {"parents", "disks", "networks"}) all[list] = ordered_json::array();
+  for (const auto& parent : info.parents) all["parents"].push_back(parent.native());
+  for (const kvmcore::DiskConfig& disk : config.disks) {
     all["disks"].push_back(disk.path.native() + (disk.read_only ? ",ro" : ""));
-  for (const kvmcore::NetworkConfig& network : config.networks) {
-    const auto* tap = std::get_if<kvmcore::TapNetwork>(&network.backend);
-    all["networks"].push_back(tap ? "tap=" + tap->name : "user");
-    if (tap) continue;
-    if (!std::get<kvmcore::UserNetwork>(network.backend).host_loopback)
-      all["networks"].back() = "user,no-host-loopback";
-    for (const kvmcore::PortForward& forward :
-         std::get<kvmcore::UserNetwork>(network.backend).forwards) {
-      all["sockets"].push_back(fmt::format("{}:{}:{}", forward.udp ? "udp" : "tcp",
-                                           forward.host_address, forward.host_port));
-    }
   }
-  if (config.vsock) all["sockets"].push_back(config.vsock->socket.native());
+  for (const auto& card : config.networks) all["networks"].push_back(BackendOf(card));
+  all["sockets"] = SocketsOf(config);
   return all;
 }
 
@@ -81,21 +73,6 @@ void PrintRow(const std::string& key, const ordered_json& value) {
 }
 
 }  // namespace
-
-int Restore(const SnapshotName& name, const kvmcore::ControlOptions& options, bool eager) {
-  return Run(options, [&](kvmcore::Control& control) {
-    const MachineConfig given = control.config();
-    const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());
-    if (!snapshot.ok()) return snapshot.status();
-    MachineConfig config = snapshot->config(given);
-    if (absl::Status status = Override(given, config); !status.ok()) return status;
-    for (const absl::Status& warning : snapshot->CheckDisks(config)) config.on_warning(warning);
-    ProgressLine line("loading");
-    auto machine =
-        kvmcore::Machine::Restore(*snapshot, config, {.eager = eager, .progress = std::ref(line)});
-    return machine.ok() ? control.Start(*std::move(machine)) : machine.status();
-  });
-}
 
 int ShowSnapshot(const SnapshotName& name, bool json) {
   const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());

@@ -5,6 +5,8 @@
 
 #include <fmt/os.h>
 
+#include "vmm/svg.h"
+
 namespace kvmcore::bench {
 namespace {
 
@@ -23,34 +25,31 @@ void WriteRatioChart(const std::string& suite, const std::vector<Table>& tables)
   const auto x_of = [](double ratio) {
     return 480 + 90 * std::clamp(std::log10(ratio), -2.0, 3.0);
   };
-  const auto tick = [](double x, int top, int bottom, const char* colour) {
-    return fmt::format("<path d='M{:.0f} {}V{}' stroke='{}'/>\n", x, top, bottom, colour);
-  };
-  int y = 30;
-  std::string bars;
-  for (const Table& table : tables) {
-    for (const Row& row : table.rows) {
-      const double x = x_of(row.ratio());
-      bars += fmt::format(
-          "<text x='290' y='{0}' text-anchor='end'>{1}</text><path d='M480 {2}H{3:.0f}' "
-          "stroke='{4}' stroke-width='11'/><text x='755' y='{0}'>{5:.3g}</text>\n",
-          y + 12, row.name, y + 8, x, row.ratio() < row.target.value_or(1) ? "#d55e00" : "#0072b2",
-          row.ratio());
-      if (row.target) bars += tick(x_of(*row.target), y, y + 16, "black");
-      y += 17;
-    }
-  }
-  std::string svg = fmt::format(
-      "<svg xmlns='http://www.w3.org/2000/svg' width='820' height='{}' font-family='sans-serif' "
-      "font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n"
-      "<text x='300' y='18'>{}: ratios to the baseline, with targets marked</text>\n",
-      y + 25, suite);
+  std::vector<Row> rows;
+  for (const Table& table : tables) rows.insert(rows.end(), table.rows.begin(), table.rows.end());
+  constexpr double kTop = 30;
+  constexpr double kRowHeight = 17;
+  const double bottom = kTop + kRowHeight * static_cast<double>(rows.size());
+
+  vmm::Svg svg(820, bottom + 25);
+  svg.Text({300, 18}, "start", suite + ": ratios to the baseline, with targets marked");
   for (const double ratio : {0.01, 0.1, 1.0, 10.0, 100.0, 1000.0}) {
-    svg += tick(x_of(ratio), 28, y, "#dddddd");
-    svg += fmt::format("<text x='{:.0f}' y='{}' text-anchor='middle'>{}</text>\n", x_of(ratio),
-                       y + 15, ratio);
+    svg.Line({{x_of(ratio), kTop - 2}, {x_of(ratio), bottom}}, {.colour = "#dddddd"});
+    svg.Text({x_of(ratio), bottom + 15}, "middle", fmt::format("{}", ratio));
   }
-  WriteSvg(suite + "-ratios", svg + bars + "</svg>\n");
+
+  double y = kTop;
+  for (const Row& row : rows) {
+    const char* colour = row.ratio() < row.target.value_or(1) ? "#d55e00" : "#0072b2";
+    svg.Text({290, y + 12}, "end", row.name);
+    svg.Line({{x_of(1), y + 8}, {x_of(row.ratio()), y + 8}}, {.colour = colour, .width = 11});
+    svg.Text({755, y + 12}, "start", fmt::format("{:.3g}", row.ratio()));
+    if (row.target) {
+      svg.Line({{x_of(*row.target), y}, {x_of(*row.target), y + 16}}, {.colour = "black"});
+    }
+    y += kRowHeight;
+  }
+  WriteSvg(suite + "-ratios", svg.Finish());
 }
 
 }  // namespace kvmcore::bench

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "baselines/lpi_caches.h"
-#include "support/its_driver.h"
+#include "support/gic.h"
 
 namespace kvmcore::bench {
 

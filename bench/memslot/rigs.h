@@ -102,8 +102,7 @@ class KvmRig {
   const std::unique_ptr<SlotMirror> mirror_ = Must(SlotMirror::Attach(vm_->fd(), nothing_));
   Slots slots_;
   arch::Board board_;
-  const MachineConfig one_vcpu_;
-  LifeCycle life_{board_, one_vcpu_};
+  LifeCycle life_{board_, {.vcpus = 1}};
   std::unique_ptr<Toucher> toucher_;
 };
 

@@ -12,9 +12,10 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
-#include "arch/registers.h"
+#include "arch/state_items.h"
 #include "base/wiring.h"
 #include "boot/loader.h"
+#include "confine/needs.h"
 #include "devices/pci/root_bus.h"
 #include "devices/virtio/mmio_place.h"
 #include "kvmcore/devices/bus.h"
@@ -114,8 +115,8 @@ absl::Status EnterKernel(Board& board, const LoadedKernel& kernel);
 // Tells the guest that the host held this vCPU, so that its watchdogs forgive the lost time.
 void NotePause(Vcpu& vcpu);
 
-// The requests that a board makes once it is set up, beyond those that every architecture does.
-std::vector<uint64_t> IoctlsWhileRunning();
+// Adds the requests that a running board makes, beyond those that every architecture does.
+void Declare(confine::Needs& needs);
 
 // The registers, on several lines, for an error message.
 std::string DescribeState(const Vcpu& vcpu);

@@ -60,6 +60,8 @@ constexpr void StoreLittleEndian(uint64_t value, std::span<std::byte> bytes) {
   }
 }
 
+constexpr bool HasBit(uint64_t word, size_t number) { return (word >> number & 1) != 0; }
+
 constexpr uint64_t Bits(std::initializer_list<int> numbers) {
   uint64_t mask = 0;
   for (const int number : numbers) mask |= uint64_t{1} << number;

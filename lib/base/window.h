@@ -27,18 +27,17 @@ struct Window {
   absl::Status ForEachRun(
       const FrameMask& mask,
       absl::FunctionRef<absl::Status(uint64_t, std::span<std::byte>)> visit) const {
-    for (size_t first = 0, end = 0; end < mask.size(); first = ++end) {
+    size_t first = 0;
+    while (first < mask.size()) {
+      size_t end = first;
       while (end < mask.size() && mask[end]) ++end;
-      if (end == first) continue;
-      RETURN_IF_ERROR(visit(offset + first * kFrameSize,
-                            {buffer + first * kFrameSize, (end - first) * kFrameSize}));
+      const std::span<std::byte> run(buffer + first * kFrameSize, (end - first) * kFrameSize);
+      if (!run.empty()) RETURN_IF_ERROR(visit(offset + first * kFrameSize, run));
+      first = end + 1;
     }
     return absl::OkStatus();
   }
 };
-
-// Fills the window's frames, or drops them from it if they are zeros. Thread-safe.
-using WindowReader = absl::FunctionRef<absl::Status(Window&)>;
 
 inline bool AllZeros(std::span<const std::byte> bytes) {
   return bytes[0] == std::byte{0} && std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0;

@@ -6,16 +6,10 @@
 
 #include <absl/status/statusor.h>
 
+#include "confine/needs.h"
 #include "kvmcore/base/fd.h"
 
 namespace kvmcore::confine {
-
-enum class FileAccess : uint8_t {
-  kRead,
-  kRemove,
-  kSockets,  // Making and removing them.
-  kAll,      // All that a machine does with files. None is ever run, linked or made a device.
-};
 
 // Whatever it does not allow is refused, with EACCES.
 class FileRules {

@@ -1,20 +1,14 @@
-// The system calls that a process needs to make a machine, and to run it. See docs/security.md.
+// Limits the system calls of the whole process.
 #pragma once
 
 #include <absl/status/status.h>
 
+#include "confine/needs.h"
+
 namespace kvmcore::confine {
 
-// Each of these adds to what every machine needs.
-struct Privileges {
-  bool api = false;
-  bool vsock = false;
-  bool user_network = false;
-  bool working_set = false;  // A restored machine may have one to add to or remove.
-  bool set_up = false;       // Making any machine, and installing a narrower filter.
-};
-
-// For every thread, and for good. Any other call raises SIGSYS instead of being made.
-absl::Status Confine(const Privileges& privileges);
+// For every thread, and for good. Any other call raises SIGSYS instead of being made. Filters that
+// were installed earlier still hold.
+absl::Status InstallFilter(const Permissions& permissions);
 
 }  // namespace kvmcore::confine

@@ -28,9 +28,7 @@ class Confinement {
 
  private:
   absl::Status RestrictFiles(const ControlOptions& options, confine::FileRules process);
-  void AllowNamedFiles(const ControlOptions& options, confine::FileRules& rules);
-  void AllowIfThere(confine::FileRules& rules, const std::filesystem::path& path,
-                    confine::FileAccess access);
+  void AllowIfThere(confine::FileRules& rules, const confine::Permissions& permissions);
 
   const bool filter_;  // Whether a running machine gets one of its own.
   const bool has_socket_;

@@ -150,6 +150,11 @@ std::optional<size_t> Fields::Choice(const char* key, Names names) {
   return std::nullopt;
 }
 
+std::string_view Fields::Word(const char* key, Names names) {
+  const std::optional<size_t> index = Choice(key, names);
+  return index ? names.begin()[*index] : "";
+}
+
 std::optional<Fields> Fields::Nested(const json& value, const std::string& key) {
   if (value.is_object()) return Fields({object_, &value}, place_ + key + '.');
   Fail(key, "expected an object, not " + Show(value));

@@ -30,6 +30,8 @@ class Fields {
   std::optional<uint64_t> Number(const char* key, uint64_t least, uint64_t most);
   // The index of one of `names`, in any case.
   std::optional<size_t> Choice(const char* key, Names names);
+  // The same choice as `names` spells it, or empty.
+  std::string_view Word(const char* key, Names names);
   std::optional<Fields> Object(const char* key);
   std::vector<Fields> Objects(const char* key);
   std::map<std::string, std::string> Texts(const char* key);

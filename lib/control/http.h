@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/unix_socket.h"
+#include "confine/needs.h"
 #include "kvmcore/control/control.h"
 
 namespace kvmcore::control {
@@ -25,8 +26,9 @@ class HttpServer {
 
   // A request that cannot be read arrives as an error, and its connection is then closed.
   using Handler = std::function<HttpReply(const absl::StatusOr<ControlRequest>&)>;
-
   using IsUrgent = std::function<bool(const ControlRequest&)>;
+
+  static void Declare(confine::Needs& needs);
 
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const UnixListener& listener,
                                                            uint32_t max_body_size, Handler handler,
@@ -35,6 +37,7 @@ class HttpServer {
   virtual ~HttpServer() = default;
 };
 
+// The client's end. It waits for the reply.
 absl::StatusOr<HttpReply> HttpCall(const std::filesystem::path& socket,
                                    const ControlRequest& request);
 

@@ -4,6 +4,26 @@
 
 namespace kvmcore::control {
 
+namespace {
+
+const char* DescribeEnd(StopReason reason) {
+  switch (reason) {
+    case StopReason::kPowerOff:
+      return "the guest has powered off";
+    case StopReason::kReboot:
+      return "the guest has rebooted";
+    case StopReason::kTripleFault:
+      return "the guest has reset itself with a triple fault";
+    case StopReason::kPanic:
+      return "the guest's kernel has panicked";
+    case StopReason::kStopped:
+      break;
+  }
+  return "the machine has been stopped";
+}
+
+}  // namespace
+
 Instance::Instance(const ControlOptions& options)
     : id_(options.id),
       on_stop_(options.on_stop),
@@ -81,11 +101,9 @@ void Instance::LogTheEnd(Machine& machine) {
   const absl::StatusOr<StopReason> reason = machine.Wait();
   if (!reason.ok()) {
     log_.Write(Level::kError, "the machine has failed: " + std::string(reason.status().message()));
-  } else if (*reason == StopReason::kPanic) {
-    log_.Write(Level::kError, "the guest's kernel has panicked");
-  } else {
-    log_.Write(Level::kInfo, "the machine has stopped");
+    return;
   }
+  log_.Write(*reason == StopReason::kPanic ? Level::kError : Level::kInfo, DescribeEnd(*reason));
 }
 
 absl::Status Instance::Restart() {

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
-#include "devices/memory_plug.h"
+#include "devices/hotplug/memory_plug.h"
 
 namespace kvmcore::control {
 namespace {

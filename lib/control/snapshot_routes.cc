@@ -1,112 +1,154 @@
 #include "control/snapshot_routes.h"
 
+#include "machine/device_kinds.h"
+
 namespace kvmcore::control {
 namespace {
 
-absl::Status Save(Instance& instance, const SnapshotFiles& files, SaveOptions options) {
+absl::Status SaveWithProgress(Instance& instance, const SnapshotFiles& files, SaveOptions options) {
   options.progress = std::bind_front(&Instance::NoteProgress, &instance);
   absl::Status status = instance.machine()->Save(files, options);
   instance.NoteProgress(0, 0);
   return status;
 }
 
-void ReadMemoryBackend(Fields& fields, SnapshotFiles& files, RestoreOptions& options) {
-  files.memory = fields.Path("mem_file_path").value_or("");
-  std::optional<Fields> backend = fields.Object("mem_backend");
-  if (files.memory.empty() != backend.has_value())
-    fields.Fail("mem_backend", "give either this or mem_file_path");
+// The body of PUT /snapshot/load.
+struct LoadRequest {
+  SnapshotFiles files;
+  RestoreOptions options;
+  bool resume = false;
+  bool small_pages = false;
+  // These two are read once the snapshot has said which devices it has.
+  std::vector<Fields> network_overrides;
+  std::optional<Fields> vsock_override;
+};
+
+// The memory is named either by the older key, or by a backend.
+void ReadMemorySource(Fields& body, LoadRequest& request) {
+  const std::optional<std::string> file = body.Path("mem_file_path");
+  std::optional<Fields> backend = body.Object("mem_backend");
+  if (file.has_value() == backend.has_value()) {
+    body.Fail("mem_backend", "give either this or mem_file_path");
+  }
+  request.files.memory = file.value_or("");
   if (!backend) return;
+
   backend->Require({"backend_type", "backend_path"});
-  (backend->Choice("backend_type", {"File", "Uffd"}) == 1 ? options.fault_handler : files.memory) =
-      backend->Path("backend_path").value_or("");
-  fields.Check(backend->Finish());
+  const std::string path = backend->Path("backend_path").value_or("");
+  if (backend->Word("backend_type", {"File", "Uffd"}) == "Uffd") {
+    request.options.fault_handler = path;
+  } else {
+    request.files.memory = path;
+  }
+  body.Check(backend->Finish());
 }
 
-absl::Status OverrideNetwork(Fields& fields, MachineConfig& config) {
-  fields.Require({"iface_id", "host_dev_name"});
-  const std::string tap = fields.Path("host_dev_name").value_or("");
-  const auto card =
-      std::ranges::find(config.networks, fields.Text("iface_id").value_or(""), &NetworkConfig::id);
+absl::StatusOr<LoadRequest> ReadLoadRequest(Fields& body) {
+  body.Require({"snapshot_path"});
+  body.Refuse("clock_realtime");
+  LoadRequest request;
+  request.files.state = body.Path("snapshot_path").value_or("");
+  ReadMemorySource(body, request);
+  const bool under_its_old_name = body.Flag("enable_diff_snapshots").value_or(false);
+  const bool under_its_new_name = body.Flag("track_dirty_pages").value_or(false);
+  request.options.track_dirty_pages = under_its_old_name || under_its_new_name;
+  request.resume = body.Flag("resume_vm").value_or(false);
+  request.small_pages = body.Word("huge_pages", {"Snapshot", "None"}) == "None";
+  request.network_overrides = body.Objects("network_overrides");
+  request.vsock_override = body.Object("vsock_override");
+  RETURN_IF_ERROR(body.Finish());
+  return request;
+}
+
+absl::Status CheckNothingIsConfigured(const MachineConfig& config) {
+  const auto has_some = [&](const auto& kind) { return !kind->Split(config).empty(); };
+  if (config.kernel.empty() && std::ranges::none_of(DeviceKinds(), has_some)) {
+    return absl::OkStatus();
+  }
+  return FailedPrecondition(
+      "a snapshot cannot be loaded after a kernel or a device has been configured");
+}
+
+absl::Status OverrideNetwork(Fields& entry, MachineConfig& config) {
+  entry.Require({"iface_id", "host_dev_name"});
+  const std::string tap = entry.Path("host_dev_name").value_or("");
+  const std::string id = entry.Text("iface_id").value_or("");
+  const auto card = std::ranges::find(config.networks, id, &NetworkConfig::id);
   if (card == config.networks.end()) {
-    fields.Fail("iface_id", "the snapshot has no such interface");
+    entry.Fail("iface_id", "the snapshot has no such interface");
   } else {
     card->backend = TapNetwork{tap};
   }
-  return fields.Finish();
+  return entry.Finish();
 }
 
-absl::Status OverrideVsock(Fields& fields, MachineConfig& config) {
-  fields.Require({"uds_path"});
-  const std::string path = fields.Path("uds_path").value_or("");
+absl::Status OverrideVsock(Fields& entry, MachineConfig& config) {
+  entry.Require({"uds_path"});
+  const std::string path = entry.Path("uds_path").value_or("");
   if (config.vsock) {
     config.vsock->socket = path;
   } else {
-    fields.Fail("uds_path", "the snapshot has no vsock device");
+    entry.Fail("uds_path", "the snapshot has no vsock device");
   }
-  return fields.Finish();
+  return entry.Finish();
+}
+
+absl::Status ApplyOverrides(LoadRequest& request, MachineConfig& config) {
+  if (request.small_pages) config.page_size = PageSize::kBase;
+  for (Fields& entry : request.network_overrides) RETURN_IF_ERROR(OverrideNetwork(entry, config));
+  if (request.vsock_override) RETURN_IF_ERROR(OverrideVsock(*request.vsock_override, config));
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status CreateSnapshot(Instance& instance, Fields& fields) {
-  fields.Require({"snapshot_path", "mem_file_path"});
-  const SnapshotFiles files = {fields.Path("snapshot_path").value_or(""),
-                               fields.Path("mem_file_path").value_or("")};
-  const SaveOptions options = {.diff = fields.Choice("snapshot_type", {"Full", "Diff"}) == 1,
-                               .track_dirty_pages = instance.settings().track_dirty_pages,
-                               .orphan_diffs = true,
-                               .plain = true,
-                               .keep_relative_paths = true};
-  RETURN_IF_ERROR(fields.Finish());
-  return Save(instance, files, options);
-}
-
 absl::Status LoadSnapshot(Instance& instance, Fields& fields) {
+  ASSIGN_OR_RETURN(LoadRequest request, ReadLoadRequest(fields));
   Settings settings = instance.settings();
-  fields.Require({"snapshot_path"});
-  fields.Refuse("clock_realtime");
-  const bool small_pages = fields.Choice("huge_pages", {"Snapshot", "None"}) == 1;
-  SnapshotFiles files = {fields.Path("snapshot_path").value_or(""), {}};
-  RestoreOptions options;
-  ReadMemoryBackend(fields, files, options);
-  options.track_dirty_pages = fields.Flag("enable_diff_snapshots").value_or(false);
-  options.track_dirty_pages |= fields.Flag("track_dirty_pages").value_or(false);
-  const bool resume = fields.Flag("resume_vm").value_or(false);
-  std::vector<Fields> networks = fields.Objects("network_overrides");
-  std::optional<Fields> vsock = fields.Object("vsock_override");
-  RETURN_IF_ERROR(fields.Finish());
-  const MachineConfig& base = settings.machine;
-  if (!base.kernel.empty() || !base.disks.empty() || !base.networks.empty() || base.vsock ||
-      base.entropy || base.balloon || base.hotplug) {
-    return FailedPrecondition(
-        "a snapshot cannot be loaded after a kernel or a device has been configured");
-  }
+  RETURN_IF_ERROR(CheckNothingIsConfigured(settings.machine));
 
-  ASSIGN_OR_RETURN(const Snapshot snapshot, Snapshot::Open(files));
-  MachineConfig config = snapshot.config(base);
-  if (small_pages) config.page_size = PageSize::kBase;
+  ASSIGN_OR_RETURN(const Snapshot snapshot, Snapshot::Open(request.files));
+  MachineConfig config = snapshot.config(settings.machine);
+  RETURN_IF_ERROR(ApplyOverrides(request, config));
   for (const absl::Status& warning : snapshot.CheckDisks(config)) {
     instance.log().Write(Level::kWarning, std::string(warning.message()));
   }
-  for (Fields& network : networks) RETURN_IF_ERROR(OverrideNetwork(network, config));
-  if (vsock) RETURN_IF_ERROR(OverrideVsock(*vsock, config));
-  ASSIGN_OR_RETURN(std::unique_ptr<Machine> machine, Machine::Restore(snapshot, config, options));
-  if (!resume) machine->Pause();
-  settings.track_dirty_pages = options.track_dirty_pages;
+
+  ASSIGN_OR_RETURN(auto machine, Machine::Restore(snapshot, config, request.options));
+  if (!request.resume) machine->Pause();
+
+  settings.track_dirty_pages = request.options.track_dirty_pages;
   settings.keep_relative_paths = true;
   instance.Keep(std::move(settings));
   return instance.Start(std::move(machine));
 }
 
+absl::Status CreateSnapshot(Instance& instance, Fields& fields) {
+  fields.Require({"snapshot_path", "mem_file_path"});
+  const SnapshotFiles files = {.state = fields.Path("snapshot_path").value_or(""),
+                               .memory = fields.Path("mem_file_path").value_or("")};
+  const bool is_diff = fields.Word("snapshot_type", {"Full", "Diff"}) == "Diff";
+  RETURN_IF_ERROR(fields.Finish());
+
+  const SaveOptions as_firecracker = {.diff = is_diff,
+                                      .track_dirty_pages = instance.settings().track_dirty_pages,
+                                      .orphan_diffs = true,
+                                      .plain = true,
+                                      .keep_relative_paths = true};
+  return SaveWithProgress(instance, files, as_firecracker);
+}
+
 absl::Status SaveToDirectory(Instance& instance, Fields& fields) {
   fields.Require({"directory"});
-  const SnapshotFiles files = SnapshotFiles::In(fields.Path("directory").value_or(""));
-  const SaveOptions options = {
-      .format = static_cast<MemoryFormat>(fields.Choice("format", {"packed", "raw"}).value_or(0)),
-      .diff = fields.Flag("diff").value_or(false),
-      .keep_relative_paths = instance.settings().keep_relative_paths};
+  const std::string directory = fields.Path("directory").value_or("");
+  const bool is_raw = fields.Word("format", {"packed", "raw"}) == "raw";
+  const bool is_diff = fields.Flag("diff").value_or(false);
   RETURN_IF_ERROR(fields.Finish());
-  return Save(instance, files, options);
+
+  const SaveOptions options = {.format = is_raw ? MemoryFormat::kRaw : MemoryFormat::kPacked,
+                               .diff = is_diff,
+                               .keep_relative_paths = instance.settings().keep_relative_paths};
+  return SaveWithProgress(instance, SnapshotFiles::In(directory), options);
 }
 
 }  // namespace kvmcore::control

@@ -1,4 +1,5 @@
-// What a `MachineConfig` may ask for, and what its blanks mean.
+// What a `MachineConfig` may ask for, and what its blanks mean. Each kind of device has its own
+// rules, which these apply.
 #pragma once
 
 #include "kvmcore/kvm/kvm.h"
@@ -6,23 +7,22 @@
 
 namespace kvmcore {
 
-// Whether its sizes and counts are in range, and go together.
-absl::Status CheckLimits(const MachineConfig& config);
+absl::Status CheckMemoryLimit(uint64_t bytes);
 
-// Checks `config` and fills in its command line, transport and sizes. Without a usable `kvm` it
-// assumes the usual limits, so that bad input gets the same answer on every host.
-absl::StatusOr<MachineConfig> Resolve(MachineConfig config, const absl::StatusOr<Kvm>& kvm);
+// Checks `config` and fills in its blanks. Without a usable `kvm` it assumes the usual limits, so
+// that bad input gets the same answer on every host.
+absl::StatusOr<MachineConfig> Complete(MachineConfig config, const absl::StatusOr<Kvm>& kvm);
 
-// Whether the disks of a resolved `config` have an id each, and its network cards too.
-absl::Status CheckIds(const MachineConfig& config);
+// The same for a restore, which also checks that the saved guest would find its machine unchanged.
+absl::StatusOr<MachineConfig> CompleteForRestore(MachineConfig config, const MachineConfig& saved,
+                                                 const absl::StatusOr<Kvm>& kvm);
+
+// Whether this host can run a complete `config`.
+absl::Status CheckHost(const Kvm& kvm, const MachineConfig& config);
+// Whether it can boot stock Linux too.
+absl::Status CheckHostForLinux(const MachineConfig& config);
 
 // Whether Linux, given this command line, asks for a warm reset after a panic and only then.
 bool WarmResetMeansPanic(std::string_view cmdline);
-
-// Whether a guest that was saved from one resolved configuration would find its devices in another.
-absl::Status CheckSameShape(const MachineConfig& saved, const MachineConfig& config);
-
-// Whether this host can run a resolved `config`.
-absl::Status CheckHost(const Kvm& kvm, const MachineConfig& config, bool is_linux);
 
 }  // namespace kvmcore

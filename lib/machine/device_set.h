@@ -1,4 +1,4 @@
-// A machine's virtio devices, from their configuration to their place on its board.
+// A machine's virtio devices, and their places on its board. It knows no kind of device.
 #pragma once
 
 #include <memory>
@@ -6,80 +6,94 @@
 
 #include "arch/arch.h"
 #include "base/mutex.h"
-#include "devices/balloon.h"
-#include "devices/block/block.h"
-#include "devices/memory_plug.h"
+#include "devices/built_in_device.h"
 #include "devices/virtio/mmio_transport.h"
 #include "devices/virtio/pci_transport.h"
-#include "kvmcore/machine/stats.h"
+#include "devices/virtio/runner.h"
+#include "machine/blueprint.h"
 #include "machine/saved_state.h"
 
 namespace kvmcore {
 
 class DeviceSet {
  public:
-  // Takes the host's files and sockets for a resolved `config`. Needs no KVM, and starts no thread.
-  static absl::StatusOr<std::unique_ptr<DeviceSet>> Open(const MachineConfig& config);
+  // Takes the host's files and sockets. Needs no KVM, and starts no thread.
+  static absl::StatusOr<std::unique_ptr<DeviceSet>> Open(const Blueprint& blueprint);
 
   // Those that the guest cannot find by itself.
-  size_t mmio_devices() const { return on_pci_ ? 0 : members_.size(); }
+  size_t mmio_devices() const { return transport_ == Transport::kMmio ? members_.size() : 0; }
   uint64_t max_pinned_bytes() const;
 
-  // Starts them. `board` is not to be run once the set is gone.
+  // Starts their threads. `board` is not to be run once the set is gone.
   absl::Status Plug(arch::Board& board, const virtio::Environment& environment,
-                    const MemoryPlug::Region& hotplug, const DiskListener& disk_listener);
+                    const Surroundings& surroundings);
   // Runs `task` on each one's thread, until the first error.
-  absl::Status OnEachThread(const std::function<absl::Status()>& task);
+  absl::Status OnEachThread(absl::FunctionRef<absl::Status()> task);
 
-  // Finishes the requests in flight and flushes the disks. Even if that fails, no device touches
-  // guest memory or interrupts until `Resume`, which does not wait. That also has the disks try
-  // again what the host had no room for.
-  absl::Status Suspend(SavedState& state);
+  // Finishes the requests in flight, and readies each device to be saved. Even if that fails, none
+  // touches guest memory or interrupts until `Resume`, which does not wait.
+  absl::Status Suspend();
   void Resume();
+  // While they are suspended.
+  std::vector<DeviceState> Save();
   // Before the guest has run. Leaves them suspended.
   absl::Status Restore(std::span<const DeviceState> states);
 
-  // The rest are thread-safe. These are `Machine`'s.
-  absl::Status SetBalloon(uint64_t bytes);
-  absl::Status SetBalloonStatsInterval(std::chrono::seconds interval);
-  absl::StatusOr<BalloonStatus> balloon();
-  absl::Status SetHotplug(uint64_t bytes);
-  absl::StatusOr<HotplugStatus> hotplug();
-  absl::Status ReplaceDisk(const std::string& id, const std::filesystem::path& path);
-  // Brings `config` up to date with those.
-  void Describe(MachineConfig& config) const;
-  void AddStats(MachineStats& stats) const;
+  // The rest are thread-safe.
+
+  // Lists the built-in devices as they are now.
+  void Describe(GuestShape& shape, DeviceBindings& bindings) const;
+
+  // Runs `task` on the thread of the `Device` with that id. If there is none, the error says that
+  // the machine lacks `what`.
+  template <typename Device>
+  absl::Status With(const std::string& id, std::string_view what,
+                    absl::FunctionRef<absl::Status(Device&)> task) {
+    for (Member& member : members_) {
+      auto* device = dynamic_cast<Device*>(member.built_in);
+      if (device == nullptr || member.key.id != id) continue;
+      return Change(member, [&] { return task(*device); });
+    }
+    return FailedPrecondition("the machine was made without {}", what);
+  }
+
+  // Visits each `Device` and its id, on this thread.
+  template <typename Device>
+  void ForEach(absl::FunctionRef<void(const std::string&, const Device&)> visit) const {
+    for (const Member& member : members_) {
+      const auto* device = dynamic_cast<const Device*>(member.built_in);
+      if (device != nullptr) visit(member.key.id, *device);
+    }
+  }
 
  private:
   struct Member {
-    virtio::Runner& runner() const { return pci ? pci->runner() : mmio->runner(); }
+    virtio::Controller& controller() const { return pci ? pci->controller() : mmio->controller(); }
+    // Runs `task` on the device's thread.
+    absl::Status Call(absl::FunctionRef<absl::Status()> task) const;
 
     std::shared_ptr<VirtioDevice> device;
+    // These three are empty for an embedder's device.
+    BuiltInDevice* built_in = nullptr;
+    DeviceKey key = {};
+    DeviceRecord record = {};  // Guarded by `mutex_`.
+
+    // Once it is plugged in it has one of the two transports, which owns the runner.
+    virtio::Runner* runner = nullptr;
     std::unique_ptr<virtio::PciTransport> pci = {};
     std::unique_ptr<virtio::MmioTransport> mmio = {};
   };
 
-  explicit DeviceSet(const MachineConfig& config)
-      : on_pci_(config.transport == Transport::kPci),
-        disk_configs_(config.disks),
-        balloon_config_(config.balloon) {}
+  explicit DeviceSet(Transport transport) : transport_(transport) {}
 
-  absl::Status OpenAll(const MachineConfig& config);
-  // Runs `task` on the thread of `device`, which is null if the machine lacks `what`.
-  absl::Status On(const VirtioDevice* device, std::string_view what,
-                  absl::FunctionRef<absl::Status()> task);
+  absl::Status AddBuiltIn(const DeviceKey& key, const DeviceRecord& record);
+  absl::Status AddEmbedders(const std::shared_ptr<VirtioDevice>& device);
+  absl::Status Connect(size_t index, std::unique_ptr<virtio::Runner> runner, arch::Board& board);
+  // Runs `task` on the device's thread, and then brings its record up to date.
+  absl::Status Change(Member& member, absl::FunctionRef<absl::Status()> task);
 
-  template <typename Device>
-  auto StatusOf(const Device* device, std::string_view what)
-      -> absl::StatusOr<decltype(device->status())>;
-
-  const bool on_pci_;
+  const Transport transport_;
   mutable Mutex mutex_;
-  std::vector<DiskConfig> disk_configs_ ABSL_GUARDED_BY(mutex_);
-  std::optional<BalloonConfig> balloon_config_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::shared_ptr<BlockDevice>> disks_;
-  std::shared_ptr<Balloon> balloon_;
-  std::shared_ptr<MemoryPlug> plug_;
   std::vector<Member> members_;
 };
 

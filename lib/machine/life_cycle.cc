@@ -4,21 +4,20 @@
 
 #include "base/status.h"
 #include "base/thread.h"
-#include "machine/config_rules.h"
 
 namespace kvmcore {
 
-LifeCycle::LifeCycle(const arch::Board& board, const MachineConfig& config)
+LifeCycle::LifeCycle(const arch::Board& board, Options options)
     : board_(board),
-      config_(config),
-      gate_(config.vcpus, [&board](size_t vcpu) { board.vcpus[vcpu]->Kick(); }) {}
+      options_(std::move(options)),
+      gate_(options_.vcpus, [&board](size_t vcpu) { board.vcpus[vcpu]->Kick(); }) {}
 
 absl::Status LifeCycle::Start() {
   const MutexLock lock(mutex_);
   if (std::exchange(started_, true)) {
     return FailedPrecondition("the machine was started before; create another to run again");
   }
-  // Until each thread has made the ioctls that set it up.
+  // Each thread opens the gate once, when it has made the ioctls that set it up.
   for (size_t i = 0; i < board_.vcpus.size(); ++i) gate_.Close();
   for (const std::unique_ptr<Vcpu>& vcpu : board_.vcpus) {
     absl::StatusOr<std::jthread> thread =
@@ -76,8 +75,7 @@ bool LifeCycle::has_threads() const {
 }
 
 bool LifeCycle::ResetIsForAPanic() const {
-  return WarmResetMeansPanic(config_.cmdline.value_or("")) &&
-         board_.chipset->ResetIsWarm(board_.vcpus);
+  return options_.warm_reset_means_panic && board_.chipset->ResetIsWarm(board_.vcpus);
 }
 
 void LifeCycle::Handle(VcpuEvent event) {
@@ -95,23 +93,21 @@ void LifeCycle::WhileVcpusWait(absl::FunctionRef<absl::Status()> task) {
   gate_.Open();
 }
 
-absl::Status LifeCycle::WhileAtRest(absl::FunctionRef<absl::Status()> task) {
-  gate_.Close();
-  absl::Status status = ComeToRest();
-  if (status.ok()) status = task();
-  gate_.Open();
-  return status;
-}
-
-absl::Status LifeCycle::ComeToRest() {
-  if (gate_.AwaitParked(state() == MachineState::kCreated ? 0 : board_.vcpus.size())) {
-    for (size_t i = 0; i < board_.vcpus.size();) {
-      ASSIGN_OR_RETURN(const VcpuExit exit, board_.vcpus[i]->FinishExit());
-      Dispatch(exit);
-      if (std::holds_alternative<VcpuEvent>(exit)) ++i;
-    }
+absl::Status LifeCycle::FinishInstructions() {
+  const size_t threads = state() == MachineState::kCreated ? 0 : board_.vcpus.size();
+  if (gate_.AwaitParked(threads)) {
+    for (const auto& vcpu : board_.vcpus) RETURN_IF_ERROR(FinishInstruction(*vcpu));
   }
   return CheckNotStopped();
+}
+
+// One instruction can take several exits. An event, and not an access, shows that it has ended.
+absl::Status LifeCycle::FinishInstruction(Vcpu& vcpu) {
+  while (true) {
+    ASSIGN_OR_RETURN(const VcpuExit exit, vcpu.FinishExit());
+    Dispatch(exit);
+    if (std::holds_alternative<VcpuEvent>(exit)) return absl::OkStatus();
+  }
 }
 
 absl::Status LifeCycle::CheckNotStopped() const {
@@ -129,8 +125,8 @@ void LifeCycle::RunThread(Vcpu& vcpu) {
 }
 
 absl::Status LifeCycle::RunVcpu(Vcpu& vcpu) {
-  if (config_.on_thread_start) RETURN_IF_ERROR(config_.on_thread_start());
-  RETURN_IF_ERROR(vcpu.AcceptKicks(config_.kick_signal));
+  if (options_.on_thread_start) RETURN_IF_ERROR(options_.on_thread_start());
+  RETURN_IF_ERROR(vcpu.AcceptKicks(options_.kick_signal));
   gate_.Open();
   while (true) {
     const PauseGate::Passage passage = gate_.Enter(vcpu.id());

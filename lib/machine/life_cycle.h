@@ -1,5 +1,5 @@
-// Runs a board's vCPUs, each on a thread, from start to stop. Thread-safe. The methods are
-// `Machine`'s, and are documented there.
+// Runs a board's vCPUs, each on a thread, from start to stop. Thread-safe. A method that has the
+// name of one of `Machine`'s is documented there.
 #pragma once
 
 #include <optional>
@@ -15,8 +15,15 @@ namespace kvmcore {
 
 class LifeCycle final : public arch::Supervisor {
  public:
-  // Both outlive this. `board` has its vCPUs by the time of `Start`.
-  LifeCycle(const arch::Board& board, const MachineConfig& config);
+  struct Options {
+    uint32_t vcpus = 1;
+    int kick_signal = SIGRTMIN;
+    std::function<absl::Status()> on_thread_start = {};
+    bool warm_reset_means_panic = false;
+  };
+
+  // `board` outlives this, and has its vCPUs by the time of `Start`.
+  LifeCycle(const arch::Board& board, Options options);
   ~LifeCycle() { Finish(StopReason::kStopped); }
 
   absl::Status Start();
@@ -28,9 +35,12 @@ class LifeCycle final : public arch::Supervisor {
   absl::Status CheckNotStopped() const;
   bool has_threads() const;
 
-  // Runs `task` while each vCPU stands between two instructions. Not from a vCPU's thread, and not
-  // during `Start`.
-  absl::Status WhileAtRest(absl::FunctionRef<absl::Status()> task);
+  // Keeps the vCPUs out of the guest until a matching release, whether or not it is paused.
+  void HoldVcpus() { gate_.Close(); }
+  void ReleaseVcpus() { gate_.Open(); }
+  // While they are held, brings each to the end of the instruction that it is in. Not from a vCPU's
+  // thread, and not during `Start`.
+  absl::Status FinishInstructions();
 
   // Ends the run. The first outcome stands.
   void Finish(absl::StatusOr<StopReason> outcome);
@@ -40,13 +50,13 @@ class LifeCycle final : public arch::Supervisor {
 
  private:
   bool ResetIsForAPanic() const;
-  absl::Status ComeToRest();
+  absl::Status FinishInstruction(Vcpu& vcpu);
   void RunThread(Vcpu& vcpu);
   absl::Status RunVcpu(Vcpu& vcpu);
   void Dispatch(const VcpuExit& exit);
 
   const arch::Board& board_;
-  const MachineConfig& config_;
+  const Options options_;
   PauseGate gate_;
 
   mutable Mutex mutex_;

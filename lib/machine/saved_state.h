@@ -1,12 +1,12 @@
-// All of a machine but its memory, and its encoding.
+// All of a machine but its memory, and its encoding as saved_state.fbs gives it.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "arch/registers.h"
+#include "arch/state_items.h"
 #include "devices/virtio/pci_transport.h"
-#include "kvmcore/machine/config.h"
+#include "machine/host_bindings.h"
 
 namespace kvmcore {
 
@@ -18,15 +18,13 @@ struct DeviceState {
 
 struct SavedState {
   std::string architecture;
-  MachineConfig config;  // Only the command line, and what `TakeShape` copies.
+  GuestShape shape;
+  // What the devices had at the save. `Snapshot::config` offers it to the caller as a default.
+  DeviceBindings former_bindings;
   arch::BoardState board;
   UartState console;
-  std::vector<DeviceState> devices;
-  std::vector<int64_t> disk_times;  // Each image's `modified`.
+  std::vector<DeviceState> devices;  // Those of the shape, and then an embedder's.
 };
-
-// Copies the sizes and devices, and none of what is the host's to choose.
-void TakeShape(const MachineConfig& from, MachineConfig& to);
 
 std::string Encode(const SavedState& state);
 // Checks the structure. Each part checks its own values as it is restored.

@@ -1,37 +1,42 @@
+#include "kvmcore/machine/snapshot.h"
+
 #include <bit>
 
-#include "machine/disk_check.h"
+#include "devices/block/block.h"
+#include "devices/block/image_check.h"
+#include "machine/blueprint.h"
 #include "machine/snapshot_contents.h"
+#include "snapshot/copy.h"
+#include "snapshot/draft.h"
 
 namespace kvmcore {
+namespace {
 
-void TakeShape(const MachineConfig& from, MachineConfig& to) {
-  to.vcpus = from.vcpus;
-  to.memory = from.memory;
-  to.page_size = from.page_size;
-  to.its = from.its;
-  to.keyboard = from.keyboard;
-  to.transport = from.transport;
-  to.disks = from.disks;
-  to.networks = from.networks;
-  to.vsock = from.vsock;
-  to.entropy = from.entropy;
-  to.balloon = from.balloon;
-  to.hotplug = from.hotplug;
+absl::Status DecodeInto(const std::string& bytes, SavedState& state, MachineConfig& config) {
+  ASSIGN_OR_RETURN(state, Decode(bytes));
+  return ApplyShape(state.shape, state.former_bindings, config);
 }
+
+absl::Status CheckHasMemory(const std::shared_ptr<snapshot::MemoryImage>& image) {
+  return image ? absl::OkStatus()
+               : FailedPrecondition("the snapshot was opened without its memory");
+}
+
+}  // namespace
 
 absl::StatusOr<Snapshot> Snapshot::Open(const SnapshotFiles& files) {
   auto contents = std::make_shared<Contents>();
   ASSIGN_OR_RETURN(contents->file, snapshot::ReadState(files.state));
   contents->file_time = ModificationTime(files.state);
-  absl::StatusOr<SavedState> state = Decode(contents->file.contents);
-  if (!state.ok())
-    return WithContext(fmt::format("state file {} is damaged", Quote(files.state.native())),
-                       state.status());
-  contents->state = *std::move(state);
+  const snapshot::State& file = contents->file;
+
+  const absl::Status decoded = DecodeInto(file.contents, contents->state, contents->config);
+  if (!decoded.ok()) {
+    return WithContext("cannot use state file " + Quote(files.state.native()), decoded);
+  }
   if (!files.memory.empty()) {
-    ASSIGN_OR_RETURN(contents->image, snapshot::MemoryImage::Open(files.memory, contents->file.id,
-                                                                  contents->file.catalogue));
+    ASSIGN_OR_RETURN(contents->image,
+                     snapshot::MemoryImage::Open(files.memory, file.id, file.catalogue));
   }
   return Snapshot(std::move(contents));
 }
@@ -39,9 +44,10 @@ absl::StatusOr<Snapshot> Snapshot::Open(const SnapshotFiles& files) {
 SnapshotInfo Snapshot::info() const {
   SnapshotInfo info;
   info.id = snapshot::Hex(contents_->file.id);
-  info.version = snapshot::kVersion;
+  info.version = contents_->file.version;
   info.architecture = contents_->state.architecture;
   if (!contents_->image) return info;
+
   const std::span<const snapshot::MemoryFile> files = contents_->image->files();
   info.format = files[0].format();
   for (const snapshot::Chunk& chunk : files[0].chunks()) {
@@ -53,17 +59,20 @@ SnapshotInfo Snapshot::info() const {
 }
 
 MachineConfig Snapshot::config(MachineConfig base) const {
-  TakeShape(contents_->state.config, base);
+  GuestShape shape = contents_->state.shape;
+  shape.cmdline = base.cmdline;  // A restore has no use for one.
+  ApplyShape(shape, contents_->state.former_bindings, base).IgnoreError();  // `Open` has tried it.
   return base;
 }
 
 std::vector<absl::Status> Snapshot::CheckDisks(const MachineConfig& config) const {
-  const SavedState& state = contents_->state;
+  const std::vector<DiskConfig>& saved_disks = contents_->config.disks;
+  const std::vector<DeviceState>& states = contents_->state.devices;  // The disks' come first.
   std::vector<absl::Status> warnings;
-  for (size_t i = 0; i < std::min(config.disks.size(), state.config.disks.size()); ++i) {
-    const SavedDisk saved = {.path = state.config.disks[i].path,
-                             .modified = state.disk_times[i],
-                             .saved = contents_->file_time};
+  for (size_t i = 0; i < std::min({config.disks.size(), saved_disks.size(), states.size()}); ++i) {
+    const DiskState state = DiskState::Decode(states[i].virtio.device).value_or(DiskState());
+    const SavedDisk saved = {
+        .path = saved_disks[i].path, .modified = state.modified, .saved = contents_->file_time};
     const absl::Status unchanged = CheckUnchanged(saved, config.disks[i].path);
     if (!unchanged.ok()) warnings.push_back(unchanged);
   }
@@ -71,23 +80,21 @@ std::vector<absl::Status> Snapshot::CheckDisks(const MachineConfig& config) cons
 }
 
 absl::Status Snapshot::Verify(const Progress& progress) const {
-  if (!contents_->image) return FailedPrecondition("the snapshot was opened without its memory");
+  RETURN_IF_ERROR(CheckHasMemory(contents_->image));
   return contents_->image->Verify(progress);
 }
 
 absl::Status Snapshot::Merge(const SnapshotFiles& files, MemoryFormat format,
                              const Progress& progress) const {
-  const snapshot::MemoryImage* image = contents_->image.get();
-  if (!image) return FailedPrecondition("the snapshot was opened without its memory");
-  const auto read = [image](Window& window) { return image->ReadWindow(window); };
-  const snapshot::Lineage lineage = image->lineage();
-  const snapshot::MemoryPlan plan = {.format = format,
-                                     .size = image->size(),
-                                     .extents = {{0, image->size()}},
-                                     .read = read,
-                                     .progress = progress,
-                                     .needed = {lineage.begin() + 1, lineage.end()}};
-  return snapshot::Store(files, contents_->file, plan).status();
+  RETURN_IF_ERROR(CheckHasMemory(contents_->image));
+  const snapshot::MemoryImage& image = *contents_->image;
+  const snapshot::MemoryPlan plan = {
+      .format = format, .size = image.size(), .needed = ParentsIn(image.lineage())};
+  const Extent all = {.offset = 0, .size = image.size()};
+
+  ASSIGN_OR_RETURN(const auto draft, snapshot::Draft::Begin(files, plan));
+  RETURN_IF_ERROR(snapshot::Copy(image, {&all, 1}, draft->memory(), progress));
+  return draft->Commit(contents_->file).status();
 }
 
 }  // namespace kvmcore

@@ -3,14 +3,16 @@
 
 #include "kvmcore/machine/snapshot.h"
 #include "machine/saved_state.h"
-#include "snapshot/store.h"
+#include "snapshot/memory_image.h"
+#include "snapshot/state_file.h"
 
 namespace kvmcore {
 
 struct Snapshot::Contents {
-  snapshot::State file;
+  snapshot::State file;   // The state file as it was read, for a merge to write again.
   int64_t file_time = 0;  // When that was last modified.
   SavedState state;
+  MachineConfig config;  // The state's shape and former bindings, with defaults for the rest.
   std::shared_ptr<snapshot::MemoryImage> image;  // Null if it was opened without its memory.
 };
 

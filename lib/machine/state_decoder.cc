@@ -1,158 +1,125 @@
-#include "devices/net/card.h"
+// Reads the objects that flatc generates from saved_state.fbs. state_encoder.cc is its mirror.
+#include "base/flat_buffer.h"
+#include "machine/blueprint.h"
 #include "machine/saved_state.h"
+#include "machine/version_1_devices.h"
 #include "saved_state_generated.h"
 
 namespace kvmcore {
 namespace {
 
-class Decoder {
- public:
-  explicit Decoder(size_t size) : budget_(size) {}
+constexpr size_t kMaxSavedDevices = 64;  // More than any bus has room for.
 
-  absl::StatusOr<SavedState> Finish(const saved::Machine& machine) {
-    SavedState state;
-    state.architecture = Get(*machine.architecture());
-    state.config = Get(*machine.config());
-    state.board.chipset = Get(*machine.chipset());
-    state.console = Get(*machine.console());
-    List(*machine.vcpus(), state.board.vcpus);
-    List(*machine.devices(), state.devices);
-    for (const saved::Disk* disk : *machine.config()->disks()) {
-      state.disk_times.push_back(disk->modified());
-    }
-    if (!sound_ || state.board.vcpus.size() != state.config.vcpus)
-      return DataLoss("its parts do not agree");
-    return state;
+absl::StatusOr<GuestShape> DecodeShapeWithoutDevices(const saved::ConfigT& table) {
+  if (table.page_size > static_cast<uint8_t>(PageSize::kHuge)) {
+    return DataLoss("its page size is unknown");
   }
+  GuestShape shape = {.vcpus = table.vcpus,
+                      .memory = table.memory,
+                      .page_size = static_cast<PageSize>(table.page_size),
+                      .its = table.user_its ? ItsKind::kUser : ItsKind::kKernel,
+                      .keyboard = table.keyboard,
+                      .transport = table.mmio ? Transport::kMmio : Transport::kPci};
+  if (!table.cmdline.empty()) shape.cmdline = table.cmdline;
+  return shape;
+}
 
- private:
-  // One string can be referred to any number of times, so together they get no more than there is.
-  std::string Get(const flatbuffers::String& text) {
-    sound_ &= text.size() <= budget_;
-    if (!sound_) return "";
-    budget_ -= text.size();
-    return text.str();
+// A state has its devices either in version 1's fields or in records.
+absl::Status DecodeDeviceList(const saved::ConfigT& table, GuestShape& shape,
+                              DeviceBindings& bindings) {
+  if (table.disks.size() + table.networks.size() + table.devices.size() > kMaxSavedDevices) {
+    return DataLoss("it has more than {} devices", kMaxSavedDevices);
   }
-  template <typename T>
-  T Exactly(const flatbuffers::String& bytes) {
-    T value{};
-    sound_ &= bytes.size() == sizeof(value);
-    if (sound_) std::memcpy(&value, bytes.data(), sizeof(value));
-    return value;
-  }
-  template <typename Tables, typename Item>
-  void List(const Tables& tables, std::vector<Item>& items) {
-    for (const auto* table : tables) items.push_back(Get(*table));
-  }
+  ASSIGN_OR_RETURN(const MachineConfig from_version_1, ReadVersion1Devices(table));
+  SplitDevices(from_version_1, shape, bindings);
 
-  DiskConfig Get(const saved::Disk& disk) {
-    return {Get(*disk.path()), disk.read_only(), Get(*disk.id())};
+  for (const auto& record : table.devices) {
+    const DeviceKey key = {.kind = record->kind, .id = record->id};
+    const bool is_new = bindings.emplace(key, record->binding).second;
+    if (!is_new) return DataLoss("it has one device twice");
+    shape.devices.push_back({.key = key, .settings = record->shape});
   }
-  PortForward Get(const saved::Forward& forward) {
-    return {forward.host_port(), forward.guest_port(), forward.udp(), Get(*forward.host_address())};
-  }
+  return absl::OkStatus();
+}
 
-  NetworkConfig Get(const saved::Network& network) {
-    UserNetwork user = {.host_loopback = network.host_loopback()};
-    List(*network.forwards(), user.forwards);
-    NetworkConfig config = {.backend = user, .id = Get(*network.id())};
-    if (network.tap()) config.backend = TapNetwork{Get(*network.tap())};
-    if (network.mac()) config.mac = Exactly<MacAddress>(*network.mac());
-    return config;
-  }
+arch::StateItems DecodeItems(const saved::ItemsT& table) {
+  arch::StateItems items;
+  for (const auto& item : table.all) items.values[item->id] = item->value;
+  return items;
+}
 
-  MachineConfig Get(const saved::Config& from) {
-    sound_ &= from.page_size() <= static_cast<uint8_t>(PageSize::kHuge);
-    MachineConfig config = {.vcpus = from.vcpus(),
-                            .memory = from.memory(),
-                            .page_size = static_cast<PageSize>(from.page_size()),
-                            .its = from.user_its() ? ItsKind::kUser : ItsKind::kKernel,
-                            .keyboard = from.keyboard(),
-                            .entropy = from.entropy(),
-                            .transport = from.mmio() ? Transport::kMmio : Transport::kPci};
-    List(*from.disks(), config.disks);
-    List(*from.networks(), config.networks);
-    for (size_t i = 0; i < config.networks.size(); ++i) {
-      config.networks[i].mac = net::MacOf(config.networks[i], i);  // Older snapshots may lack it.
-    }
-    if (from.cmdline()) config.cmdline = Get(*from.cmdline());
-    if (const auto* vsock = from.vsock())
-      config.vsock = {Get(*vsock->socket()), vsock->guest_cid()};
-    if (const auto* balloon = from.balloon()) {
-      config.balloon = {balloon->target(), balloon->deflate_on_oom(),
-                        balloon->free_page_reporting(),
-                        std::chrono::seconds(balloon->stats_seconds())};
-    }
-    if (const auto* hotplug = from.hotplug())
-      config.hotplug = {hotplug->size(), hotplug->block_size(), hotplug->slot_size()};
-    return config;
-  }
+UartState DecodeUart(const saved::UartT& table) {
+  return {.ier = table.ier,
+          .lcr = table.lcr,
+          .mcr = table.mcr,
+          .scr = table.scr,
+          .divisor = table.divisor,
+          .fifo_enabled = table.fifo_enabled,
+          .thr_empty_pending = table.thr_empty_pending,
+          .overrun = table.overrun,
+          .looped_back = table.looped_back,
+          .input = table.input};
+}
 
-  arch::Registers Get(const saved::Registers& from) {
-    arch::Registers registers;
-    for (const saved::Register* item : *from.all())
-      registers.values[item->id()] = Get(*item->value());
-    return registers;
-  }
+virtio::QueueState DecodeQueue(const saved::QueueT& table) {
+  return {.size = table.size,
+          .vector = table.vector,
+          .ready = table.ready,
+          .descriptors = table.descriptors,
+          .available = table.available,
+          .used = table.used,
+          .position = table.position,
+          .unanswered = table.unanswered};
+}
 
-  UartState Get(const saved::Uart& uart) {
-    return {uart.ier(),
-            uart.lcr(),
-            uart.mcr(),
-            uart.scr(),
-            uart.divisor(),
-            uart.fifo_enabled(),
-            uart.thr_empty_pending(),
-            uart.overrun(),
-            Get(*uart.looped_back()),
-            Get(*uart.input())};
-  }
+virtio::State DecodeVirtio(const saved::DeviceT& table) {
+  virtio::State state = {.status = table.status,
+                         .driver_features = table.driver_features,
+                         .device_feature_select = table.device_feature_select,
+                         .driver_feature_select = table.driver_feature_select,
+                         .queue_select = table.queue_select,
+                         .config_generation = table.config_generation,
+                         .config_vector = table.config_vector,
+                         .interrupt_status = table.interrupt_status,
+                         .device = table.own};
+  for (const auto& queue : table.queues) state.queues.push_back(DecodeQueue(*queue));
+  return state;
+}
 
-  virtio::QueueState Get(const saved::Queue& queue) {
-    virtio::QueueState state = {queue.size(),        queue.vector(),    queue.ready(),
-                                queue.descriptors(), queue.available(), queue.used(),
-                                queue.position()};
-    if (const auto* heads = queue.unanswered()) {
-      sound_ &= heads->size() <= virtio::kMaxQueueSize;
-      if (sound_) state.unanswered.assign(heads->begin(), heads->end());
-    }
-    return state;
+absl::StatusOr<virtio::PciState> DecodePci(const saved::DeviceT& table) {
+  virtio::PciState state;
+  if (table.pci_config.size() != state.config.size()) {
+    return DataLoss("a device's PCI header has the wrong size");
   }
-  static pci::MsixVector Get(const saved::MsixVector& vector) {
-    return {{vector.address_low(), vector.address_high(), vector.data(), vector.control()},
-            vector.pending()};
+  std::ranges::copy(std::as_bytes(std::span(table.pci_config)), state.config.begin());
+  for (const auto& vector : table.vectors) {
+    state.vectors.push_back(
+        {.entry = {vector->address_low, vector->address_high, vector->data, vector->control},
+         .pending = vector->pending});
   }
-
-  DeviceState Get(const saved::Device& from) {
-    DeviceState device = {from.type(),
-                          {from.status(),
-                           from.driver_features(),
-                           from.device_feature_select(),
-                           from.driver_feature_select(),
-                           from.queue_select(),
-                           from.config_generation(),
-                           from.config_vector(),
-                           {},
-                           from.interrupt_status(),
-                           Get(*from.own())},
-                          {Exactly<pci::ConfigSpace::Bytes>(*from.pci_config()), {}}};
-    List(*from.queues(), device.virtio.queues);
-    List(*from.vectors(), device.pci.vectors);
-    return device;
-  }
-
-  size_t budget_;
-  bool sound_ = true;
-};
+  return state;
+}
 
 }  // namespace
 
 absl::StatusOr<SavedState> Decode(const std::string& bytes) {
-  // A table takes at least a reference and its own header.
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), 8,
-                                 std::min<size_t>(bytes.size() / 8, 500'000));
-  if (!saved::VerifyMachineBuffer(verifier)) return DataLoss("it is not a machine's state");
-  return Decoder(bytes.size()).Finish(*saved::GetMachine(bytes.data()));
+  ASSIGN_OR_RETURN(const auto table, Unpack<saved::MachineT>(bytes));
+  SavedState state;
+  state.architecture = table.architecture;
+
+  ASSIGN_OR_RETURN(state.shape, DecodeShapeWithoutDevices(*table.config));
+  RETURN_IF_ERROR(DecodeDeviceList(*table.config, state.shape, state.former_bindings));
+
+  if (table.vcpus.size() != state.shape.vcpus) return DataLoss("it lacks the state of some vCPU");
+  state.board.chipset = DecodeItems(*table.chipset);
+  for (const auto& vcpu : table.vcpus) state.board.vcpus.push_back(DecodeItems(*vcpu));
+  state.console = DecodeUart(*table.console);
+
+  for (const auto& device : table.devices) {
+    ASSIGN_OR_RETURN(const virtio::PciState pci, DecodePci(*device));
+    state.devices.push_back({.type = device->type, .virtio = DecodeVirtio(*device), .pci = pci});
+  }
+  return state;
 }
 
 }  // namespace kvmcore

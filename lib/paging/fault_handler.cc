@@ -16,7 +16,13 @@
 namespace kvmcore {
 namespace {
 
+// The first way, from Linux 6.5, also reaches a process outside our PID namespace.
 Fd OpenPeerProcess(const Fd& socket) {
+  constexpr int kPeerPidfd = 77;  // SO_PEERPIDFD
+  int pidfd = -1;
+  socklen_t pidfd_size = sizeof(pidfd);
+  if (getsockopt(socket.get(), SOL_SOCKET, kPeerPidfd, &pidfd, &pidfd_size) == 0) return Fd(pidfd);
+
   ucred peer{};
   socklen_t size = sizeof(peer);
   getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);

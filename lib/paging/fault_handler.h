@@ -45,7 +45,7 @@ class FaultHandlerLink {
   const Options options_;
   const Userfaultfd faults_;
   const Fd socket_;  // Stays open, since a handler may take its closing for the end.
-  Fd process_;       // A pidfd of the handler, if it is in our PID namespace.
+  Fd process_;       // A pidfd of the handler, if the kernel gives one.
   Mailbox mailbox_;
 
   // These belong to the thread.

@@ -14,7 +14,8 @@ namespace {
 using enum PageState;
 
 // Read-ahead has a small allowance of its own, so a demand never queues behind it.
-constexpr std::array<size_t, 2> kMaxReads = {128, 3};
+constexpr size_t kMaxDemandReads = 128;
+constexpr size_t kMaxAheadReads = 3;
 constexpr uint64_t kMaxWindow = 8_MiB;
 constexpr uint64_t kMaxCopy = 128_KiB;  // Stays in the cache between the read and the copy.
 
@@ -36,13 +37,19 @@ Fetcher::Fetcher(PagerState& state, Evictor& evictor, HostMemory huge_buffers)
 void Fetcher::OnFault(uint64_t page) {
   ++state_.stats.faults;
   const PageInfo info = state_.pages.Get(page);
-  if (info.present() || !faults_.try_emplace(page, Clock::now()).second) {
+  if (info.present()) {  // It arrived while the fault was on its way to us.
     ++state_.stats.merged_faults;
-    if (info.present()) state_.region.userfaultfd().Wake(state_.region.RangeOf({page, 1}));
+    state_.region.userfaultfd().Wake(state_.region.RangeOf({page, 1}));
     return;
   }
+  const bool is_first_to_wait = faults_.try_emplace(page, Clock::now()).second;
+  if (!is_first_to_wait) {
+    ++state_.stats.merged_faults;
+    return;
+  }
+
   const auto [passed, wanted] = read_ahead_.OnFault(page, max_window());
-  NoteUsed({passed.first, passed.count + 1});
+  NoteUsed({passed.first, passed.count + 1});  // Those, and this page.
   if (info.state == kLoading) {
     ++state_.stats.merged_faults;
   } else {
@@ -55,20 +62,23 @@ uint64_t Fetcher::max_window() const {
 }
 
 bool Fetcher::ServeFaults() {
-  return std::erase_if(unserved_, [&](PageRun run) {
-           return !faults_.contains(run.first) || Bring(run, Urgency::kDemand) != 0;
-         }) != 0;
+  const auto is_dealt_with = [this](PageRun run) {
+    const bool has_arrived = !faults_.contains(run.first);
+    return has_arrived || Bring(run, Urgency::kDemand) != 0;
+  };
+  return std::erase_if(unserved_, is_dealt_with) != 0;
 }
 
 bool Fetcher::ReadAheadOnce() {
-  return unserved_.empty() &&
-         read_ahead_.Advance([&](PageRun run) { return Bring(run, Urgency::kAhead); }) != 0;
+  if (!unserved_.empty()) return false;
+  return read_ahead_.Advance([this](PageRun run) { return Bring(run, Urgency::kAhead); }) != 0;
 }
 
 uint64_t Fetcher::Bring(PageRun run, Urgency urgency) {
   if (!state_.error.ok()) return 0;
   const PageTable& pages = state_.pages;
   const PageInfo first = pages.Get(run.first);
+  // It takes only as many pages as can be treated alike: in one block, one state and one place.
   run.count = std::min(run.count, pages.RestOfBlock(run.first).count);
   run = pages.Prefix(run, [=](PageInfo info) {
     return info.state == first.state && (info.state != kAbsent || info.home == first.home);
@@ -95,37 +105,51 @@ uint64_t Fetcher::Bring(PageRun run, Urgency urgency) {
   }
 }
 
-uint64_t Fetcher::BringAbsent(PageRun run, Urgency urgency) {
-  const Home home = state_.pages.Get(run.first).home;
-  PageSource* source = home == Home::kSwap     ? state_.options.swap.get()
-                       : home == Home::kSource ? state_.options.source.get()  // NOLINT(*-nested-*)
-                                               : nullptr;
-  const auto kind = static_cast<size_t>(urgency);
-  if (source && reads_[kind] == kMaxReads[kind]) return 0;
+PageSource* Fetcher::SourceAt(Home home) const {
+  if (home == Home::kSwap) return state_.options.swap.get();
+  if (home == Home::kSource) return state_.options.source.get();
+  return nullptr;
+}
 
-  uint64_t room = evictor_.room();
-  if (urgency == Urgency::kAhead) {
-    // It leaves half of the reserve to faults, and waits for a whole run rather than dribble.
-    run.count = std::min(run.count, evictor_.reserve() / 2);
-    if (room < run.count + evictor_.reserve() / 2) return 0;
-  } else if (room == 0 && evictor_.stuck()) {
-    room = 1;
+uint64_t Fetcher::PagesWithRoom(uint64_t wanted, Urgency urgency) {
+  const uint64_t room = evictor_.room();
+  if (urgency == Urgency::kDemand) {
+    // If nothing can be evicted, one page goes over the limit, or the guest would wait for ever.
+    if (room == 0 && evictor_.stuck()) return 1;
+    return std::min(wanted, room);
   }
-  run.count = std::min(run.count, room);
+  // Read-ahead leaves half of the reserve to faults, and waits for a whole run rather than dribble.
+  const uint64_t half_reserve = evictor_.reserve() / 2;
+  const uint64_t count = std::min(wanted, half_reserve);
+  return room >= count + half_reserve ? count : 0;
+}
+
+uint64_t Fetcher::BringAbsent(PageRun run, Urgency urgency) {
+  PageSource* source = SourceAt(state_.pages.Get(run.first).home);
+  const size_t max_reads = urgency == Urgency::kDemand ? kMaxDemandReads : kMaxAheadReads;
+  if (source != nullptr && reads_in_flight(urgency) == max_reads) return 0;
+  run.count = PagesWithRoom(run.count, urgency);
   if (run.count == 0) return 0;
-  const Buffer huge = run.count == state_.pages.block_size() ? TakeHugeBuffer() : nullptr;
+
+  const bool is_whole_block = run.count == state_.pages.block_size();
+  const Buffer huge = is_whole_block ? TakeHugeBuffer() : nullptr;
   if (!huge) run.count = std::min(run.count, DivideUp(kMaxCopy, HostPageSize()));
 
   NoteAsked(run, urgency);
-  if (source) {
+  if (source != nullptr) {
     Load(run, *source, urgency, huge);
-    return run.count;
+  } else {
+    FillWithZeros(run, huge);
   }
-  state_.stats.zero_filled += run.count;
-  const bool populated = huge && madvise(huge.get(), run.bytes(), MADV_POPULATE_WRITE) == 0;
-  Arrive(run, kResident, kNewAge,
-         populated ? state_.region.AdoptHugePage(run, huge.get()) : state_.region.Zero(run));
   return run.count;
+}
+
+void Fetcher::FillWithZeros(PageRun run, const Buffer& huge) {
+  state_.stats.zero_filled += run.count;
+  const bool has_huge_page = huge && madvise(huge.get(), run.bytes(), MADV_POPULATE_WRITE) == 0;
+  const absl::Status installed =
+      has_huge_page ? state_.region.AdoptHugePage(run, huge.get()) : state_.region.Zero(run);
+  Arrive(run, kResident, kNewAge, installed);
 }
 
 bool Fetcher::Offer(PageRun run, const std::byte* bytes) {
@@ -153,24 +177,29 @@ Fetcher::Buffer Fetcher::TakeHugeBuffer() {
 }
 
 void Fetcher::Load(PageRun run, PageSource& source, Urgency urgency, const Buffer& huge) {
-  const Buffer buffer =
-      huge ? huge
-           : Buffer(static_cast<std::byte*>(std::aligned_alloc(HostPageSize(), run.bytes())),
-                    std::free);
+  const bool is_huge = huge != nullptr;
+  Buffer buffer = huge;
+  if (!is_huge) {
+    buffer.reset(static_cast<std::byte*>(std::aligned_alloc(HostPageSize(), run.bytes())),
+                 std::free);
+  }
   if (!buffer) {
     state_.Check(ResourceExhausted("out of memory"));
     return;
   }
-  ++reads_[static_cast<size_t>(urgency)];
-  const auto install = [this, run, urgency, buffer,
-                        is_huge = huge != nullptr](const absl::Status& read) {
-    --reads_[static_cast<size_t>(urgency)];
+
+  // Back on this thread, once the read has ended. Installing the pages wakes whoever waits for
+  // them.
+  const auto install = [this, run, urgency, buffer, is_huge](const absl::Status& read) {
+    --reads_in_flight(urgency);
     if (!state_.Check(read)) return;
     state_.stats.loaded += run.count;
-    Arrive(run, kResident, kNewAge,
-           is_huge ? state_.region.AdoptHugePage(run, buffer.get())
-                   : state_.region.Copy(run, buffer.get()));
+    const PagedRegion& region = state_.region;
+    const absl::Status installed =
+        is_huge ? region.AdoptHugePage(run, buffer.get()) : region.Copy(run, buffer.get());
+    Arrive(run, kResident, kNewAge, installed);
   };
+  ++reads_in_flight(urgency);
   state_.io.Read(source, run.offset(), {buffer.get(), run.bytes()}, install);
 }
 
@@ -178,8 +207,11 @@ void Fetcher::NoteAsked(PageRun run, Urgency urgency) {
   state_.pages.Set(run, kLoading);
   evictor_.NoteArrivals(run.count);
   // A request wants all of its pages; a fault, only the one that it is on.
-  if (urgency == Urgency::kDemand && !faults_.contains(run.first)) return;
-  if (urgency == Urgency::kDemand) run = {run.first + 1, run.count - 1};
+  if (urgency == Urgency::kDemand) {
+    const bool is_for_a_fault = faults_.contains(run.first);
+    if (!is_for_a_fault) return;
+    run = {run.first + 1, run.count - 1};
+  }
   state_.pages.Update(run, [](PageInfo& info) { info.ahead = true; });
   state_.stats.read_ahead += run.count;
 }
@@ -198,10 +230,11 @@ void Fetcher::Arrive(PageRun run, PageState state, uint8_t age, const absl::Stat
     info.age = age;
   });
   auto& histogram = state_.stats.fault_latency;
-  for (auto fault = faults_.lower_bound(run.first);
-       fault != faults_.end() && fault->first < run.end(); fault = faults_.erase(fault)) {
+  auto fault = faults_.lower_bound(run.first);
+  while (fault != faults_.end() && fault->first < run.end()) {
     const uint64_t microseconds = (Clock::now() - fault->second) / std::chrono::microseconds(1);
     ++histogram[std::min<size_t>(std::bit_width(microseconds), histogram.size() - 1)];
+    fault = faults_.erase(fault);
   }
 }
 

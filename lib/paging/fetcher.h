@@ -24,6 +24,7 @@ class Fetcher {
   // `huge_buffers` has room for `kHugeBuffers` huge pages.
   Fetcher(PagerState& state, Evictor& evictor, HostMemory huge_buffers);
 
+  // Notes that someone waits for `page`. `ServeFaults` then brings it.
   void OnFault(uint64_t page);
 
   // Starts on the first pages of `run`, and returns how many of them are now present or on their
@@ -46,11 +47,21 @@ class Fetcher {
   using Buffer = std::shared_ptr<std::byte>;
 
   uint64_t BringAbsent(PageRun run, Urgency urgency);
+  // Null for zeros.
+  PageSource* SourceAt(Home home) const;
+  // How many of `wanted` pages may be started on now.
+  uint64_t PagesWithRoom(uint64_t wanted, Urgency urgency);
+  size_t& reads_in_flight(Urgency urgency) {
+    return urgency == Urgency::kDemand ? demand_reads_ : ahead_reads_;
+  }
   Buffer TakeHugeBuffer();
+  // In these two, `huge` is a buffer that can be moved into place as one huge page, or null.
+  void FillWithZeros(PageRun run, const Buffer& huge);
   void Load(PageRun run, PageSource& source, Urgency urgency, const Buffer& huge);
   // Books `run` as on its way. Only a demand's first page is known to be wanted.
   void NoteAsked(PageRun run, Urgency urgency);
   void NoteUsed(PageRun run);
+  // Books `run` as present, or fails the pager if it could not be `installed`.
   void Arrive(PageRun run, PageState state, uint8_t age, const absl::Status& installed);
 
   PagerState& state_;
@@ -60,7 +71,8 @@ class Fetcher {
   std::vector<std::byte*> free_huge_buffers_;
   std::map<uint64_t, Clock::time_point> faults_;  // The pages that someone is waiting for.
   std::deque<PageRun> unserved_;                  // Those not yet on their way.
-  std::array<size_t, 2> reads_{};                 // In flight, by urgency.
+  size_t demand_reads_ = 0;
+  size_t ahead_reads_ = 0;
 };
 
 }  // namespace kvmcore

@@ -13,8 +13,8 @@ class PagerAccess : public Pager {
   // room.
   virtual bool Offer(std::span<const Extent> extents, std::span<const std::byte> pages) = 0;
 
-  // As a `WindowReader`, while nobody writes the memory, and loading nothing. The frames that are
-  // still as in the source are moved to `in_source`, unread.
+  // As `Image::ReadWindow`, while nobody writes the memory, and loading nothing. The frames that
+  // are still as in the source are moved to `in_source`, unread.
   virtual absl::Status Peek(Window& window, FrameMask& in_source) = 0;
 };
 

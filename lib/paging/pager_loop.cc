@@ -20,9 +20,9 @@ absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
                                                             const PagerOptions& options,
                                                             HostFeatures features) {
   ASSIGN_OR_RETURN(PagedRegion region, PagedRegion::Create(options.size, features.move));
+  const uint64_t a_byte_for_each_page = AlignUp(options.size / HostPageSize(), HostPageSize());
   ASSIGN_OR_RETURN(HostMemory page_infos,
-                   HostMemory::Anonymous(AlignUp(options.size / HostPageSize(), HostPageSize()),
-                                         PageSize::kBase));
+                   HostMemory::Anonymous(a_byte_for_each_page, PageSize::kBase));
   ASSIGN_OR_RETURN(HostMemory huge_buffers,
                    MapEmpty(Fetcher::kHugeBuffers * HugePageSize(), PageSize::kTransparentHuge));
   std::unique_ptr<PagerLoop> loop(new PagerLoop(memory, options, std::move(region),
@@ -51,18 +51,21 @@ void PagerLoop::Run() {
   while (true) {
     const bool progress = Work();
     if (gave_up_ && closing_ && state_.io.idle()) return;
-    if (!TakeEvents() && !progress && !Linger()) Sleep();
+    const bool has_news = TakeEvents();
+    if (has_news || progress) continue;
+    if (!Linger()) Sleep();
   }
 }
 
 bool PagerLoop::TakeEvents() {
-  const bool faults =
-      !gave_up_ && state_.region.userfaultfd().ReadFaults([this](HostAddress address) {
-        if (state_.region.host().range().Contains(address)) {
-          fetcher_.OnFault(state_.region.RunOf({address, 1}).first);
-        }
-      });
-  if (!mailbox_.has_mail()) return faults;
+  const PagedRegion& region = state_.region;
+  const auto on_fault = [&](HostAddress address) {
+    if (!region.host().range().Contains(address)) return;
+    const uint64_t page = region.RunOf({address, 1}).first;
+    fetcher_.OnFault(page);
+  };
+  const bool had_faults = !gave_up_ && region.userfaultfd().ReadFaults(on_fault);
+  if (!mailbox_.has_mail()) return had_faults;
   mailbox_.Drain();
   return true;
 }
@@ -76,22 +79,26 @@ bool PagerLoop::Linger() {
     sched_yield();
     now = Clock::now();
     // A busy neighbour keeps the CPU for a whole time slice, where a sleeper would have preempted
-    // it.
-    if (now - start > 20 * kLingerTime) no_lingering_until_ = now + 20 * (now - start);
+    // it. Having met one, we do not linger again for twenty times as long as that took.
+    const Clock::duration waited = now - start;
+    if (waited > 20 * kLingerTime) no_lingering_until_ = now + 20 * waited;
     if (TakeEvents() || state_.io.Advance()) return true;
   }
   return false;
 }
 
 void PagerLoop::Sleep() {
-  std::array<pollfd, 3> ready = {{{gave_up_ ? -1 : state_.region.userfaultfd().fd(), POLLIN, 0},
-                                  {mailbox_.fd(), POLLIN, 0},
-                                  {state_.io.fd(), POLLIN, 0}}};
+  const auto readable = [](int fd) { return pollfd{.fd = fd, .events = POLLIN, .revents = 0}; };
+  const int faults = gave_up_ ? -1 : state_.region.userfaultfd().fd();
+  std::array ready = {readable(mailbox_.fd()), readable(faults), readable(state_.io.fd())};
+  // Nothing tells us when a pin is released, so an evictor that waits for one has to look.
+  const int timeout_ms = evictor_.must_look_again() && !gave_up_ ? 50 : -1;
+
   const Clock::time_point start = Clock::now();
-  // Nothing tells us when a pin is released.
-  poll(ready.data(), ready.size(), evictor_.must_look_again() && !gave_up_ ? 50 : -1);
+  poll(ready.data(), ready.size(), timeout_ms);
   events_are_dense_ = Clock::now() - start < kLingerTime;
-  if (ready[1].revents != 0) mailbox_.Drain();
+  const bool has_mail = ready[0].revents != 0;
+  if (has_mail) mailbox_.Drain();
   TakeEvents();
 }
 

@@ -41,6 +41,7 @@ class PagerLoop {
             HostMemory page_infos, HostMemory huge_buffers, bool allow_io_uring);
 
   void Run();
+  // These two return whether there was a fault or a message.
   bool TakeEvents();
   bool Linger();
   void Sleep();

@@ -23,14 +23,20 @@ struct SourceCall final : IoJob {
 void SourceIo::Read(PageSource& source, uint64_t offset, std::span<std::byte> pages, Done done) {
   auto job = std::make_unique<SourceCall>([=, &source] { return source.Read(offset, pages); },
                                           std::move(done), pages);
-  const Transfer transfer = {Direction::kRead, source.fd(), offset, {&job->pages, 1}};
+  const Transfer transfer = {.direction = Direction::kRead,
+                             .fd = source.fd(),
+                             .offset = offset,
+                             .buffers = {&job->pages, 1}};
   Start(std::move(job), transfer);
 }
 
 void SourceIo::Write(PageStore& store, uint64_t offset, std::span<std::byte> pages, Done done) {
   auto job = std::make_unique<SourceCall>([=, &store] { return store.Write(offset, pages); },
                                           std::move(done), pages);
-  const Transfer transfer = {Direction::kWrite, store.fd(), offset, {&job->pages, 1}};
+  const Transfer transfer = {.direction = Direction::kWrite,
+                             .fd = store.fd(),
+                             .offset = offset,
+                             .buffers = {&job->pages, 1}};
   Start(std::move(job), transfer);
 }
 

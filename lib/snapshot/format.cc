@@ -25,15 +25,17 @@ uint64_t Checksum(std::span<const std::byte> bytes, uint64_t seed) {
 
 uint64_t Checksum(std::span<const Chunk> index, const std::string& parent_path,
                   const MemoryFooter& footer) {
-  return Checksum(BytesOf(footer).subspan(sizeof(footer.checksum)),
-                  Checksum(std::as_bytes(std::span(parent_path)), Checksum(std::as_bytes(index))));
+  uint64_t sum = Checksum(std::as_bytes(index));
+  sum = Checksum(std::as_bytes(std::span(parent_path)), sum);
+  return Checksum(BytesOf(footer).subspan(sizeof(footer.checksum)), sum);
 }
 
 absl::Status CheckLabel(const Label& label, const Magic& magic, const std::string& name) {
   if (label.magic != magic) return DataLoss("{} is truncated, or is some other kind of file", name);
-  if (label.version == kVersion) return absl::OkStatus();
+  const uint32_t newest = magic == kStateMagic ? kStateVersion : kMemoryVersion;
+  if (label.version >= 1 && label.version <= newest) return absl::OkStatus();
   return FailedPrecondition("{} has format version {}, and this kvmcore reads {}; use a later one",
-                            name, label.version, kVersion);
+                            name, label.version, newest);
 }
 
 }  // namespace kvmcore::snapshot

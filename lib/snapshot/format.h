@@ -12,7 +12,9 @@
 
 namespace kvmcore::snapshot {
 
-inline constexpr uint32_t kVersion = 1;
+// The newest versions, which are the ones that we write. We read every earlier one too.
+inline constexpr uint32_t kStateVersion = 2;
+inline constexpr uint32_t kMemoryVersion = 1;  // Also of the working set.
 
 using Id = std::array<uint8_t, 16>;
 using Magic = std::array<char, 8>;
@@ -24,7 +26,7 @@ inline constexpr Magic kWorkingSetMagic = {'K', 'V', 'M', 'C', 'W', 'S', 'E', 'T
 // Begins the state and the working set, and ends the memory, in every version.
 struct Label {
   Magic magic = {};
-  uint32_t version = kVersion;
+  uint32_t version = kMemoryVersion;
   uint32_t detail = 0;  // Means what `MemoryIndex` and the working set say, and is otherwise zero.
   Id id = {};
 };
@@ -34,7 +36,8 @@ inline constexpr size_t kChunkFrames = kChunkSize / kFrameSize;
 
 // The bits of a window's `frames` for the chunk that is `offset` bytes into it.
 inline uint16_t FramesOfChunk(const FrameMask& frames, uint64_t offset) {
-  return (frames >> offset / kFrameSize & FrameMask(UINT16_MAX)).to_ulong();
+  const FrameMask from_the_chunk = frames >> (offset / kFrameSize);
+  return (from_the_chunk & FrameMask(UINT16_MAX)).to_ulong();
 }
 
 // The index has these in order of `number`.

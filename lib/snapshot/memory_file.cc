@@ -83,10 +83,22 @@ Ancestor MemoryFile::AsAncestor() const {
   return {.path = path_, .id = index_->id(), .plain_index = plain_ ? index_ : nullptr};
 }
 
-std::optional<Chunk> MemoryFile::FindInIndex(uint64_t number) const {
-  const auto found = std::ranges::lower_bound(index_->chunks, number, {}, &Chunk::number);
-  if (found == index_->chunks.end() || found->number != number) return std::nullopt;
-  return *found;
+bool MemoryFile::MayBeMergedOver(uint64_t number) const {
+  const auto has_it = [number](const auto& diff) { return diff->Find(number).has_value(); };
+  return plain_ && std::ranges::any_of(newer_diffs_, has_it);
+}
+
+absl::Status MemoryFile::CheckSamples() const {
+  constexpr size_t kSamples = 8;
+  if (!plain_) return absl::OkStatus();
+  const size_t step = DivideUp(chunks().size(), kSamples);
+  std::array<std::byte, kChunkSize> scratch;
+  for (size_t i = 0; i < chunks().size(); i += step) {
+    if (MayBeMergedOver(chunks()[i].number) || ReadChecked(chunks()[i], scratch).ok()) continue;
+    return DataLoss("{} is damaged, or belongs to another snapshot than {}", file_.name(),
+                    Hex(id()));
+  }
+  return absl::OkStatus();
 }
 
 bool MemoryFile::IsHole(Extent extent) const {
@@ -96,18 +108,20 @@ bool MemoryFile::IsHole(Extent extent) const {
 }
 
 std::optional<Chunk> MemoryFile::Find(uint64_t number) const {
-  if (!merged_) return FindInIndex(number);
+  if (!merged_) return index_->Find(number);
   const uint64_t offset = number * kChunkSize;
   if (offset >= file_.size() || IsHole({offset, kChunkSize})) return std::nullopt;
   Chunk whole{};
   whole.number = number;
   whole.size = std::min(kChunkSize, file_.size() - offset);
-  whole.held = whole.data = (1U << whole.size / kFrameSize) - 1;
+  whole.held = (1U << (whole.size / kFrameSize)) - 1;
+  whole.data = whole.held;
   return whole;
 }
 
 absl::Status MemoryFile::Read(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const {
-  return merged_ ? ReadInPlace(chunk, frames) : ReadChecked(chunk, frames);
+  if (merged_ || MayBeMergedOver(chunk.number)) return ReadInPlace(chunk, frames);
+  return ReadChecked(chunk, frames);
 }
 
 // Each run of frames takes one read.
@@ -128,8 +142,11 @@ absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
   const uint64_t data_size = std::popcount(chunk.data) * kFrameSize;
   const bool is_compressed = chunk.size != data_size;
   std::array<std::byte, kChunkSize> compressed;
-  const std::span<std::byte> stored = (is_compressed ? compressed : frames).first(chunk.size);
-  RETURN_IF_ERROR(footer().is_raw ? ReadInPlace(chunk, stored) : file_.Read(chunk.offset, stored));
+  const std::span<std::byte> room = is_compressed ? std::span(compressed) : frames;
+  const std::span<std::byte> stored = room.first(chunk.size);
+  const absl::Status read =
+      footer().is_raw ? ReadInPlace(chunk, stored) : file_.Read(chunk.offset, stored);
+  RETURN_IF_ERROR(read);
 
   bool intact = static_cast<uint32_t>(Checksum(stored, chunk.number)) == chunk.checksum;
   if (intact && is_compressed) {
@@ -144,10 +161,15 @@ absl::Status MemoryFile::Verify(const Window& window) const {
   const std::span<std::byte, kChunkSize> scratch(window.buffer, kChunkSize);
   FrameMask holes = window.frames;
   for (uint64_t at = 0; at < kWindowSize; at += kChunkSize) {
-    const std::optional<Chunk> chunk = FindInIndex((window.offset + at) / kChunkSize);
+    const uint64_t number = (window.offset + at) / kChunkSize;
+    if (MayBeMergedOver(number)) {
+      holes &= ~(FrameMask(UINT16_MAX) << (at / kFrameSize));
+      continue;
+    }
+    const std::optional<Chunk> chunk = index_->Find(number);
     if (!chunk) continue;
     RETURN_IF_ERROR(ReadChecked(*chunk, scratch));
-    holes &= ~(FrameMask(chunk->data) << at / kFrameSize);
+    holes &= ~(FrameMask(chunk->data) << (at / kFrameSize));
   }
   // A guest that maps the file sees its holes too.
   if (!footer().is_raw || merged_ || IsHole({window.offset, kWindowSize})) return absl::OkStatus();

@@ -30,6 +30,7 @@ class MemoryFile {
   const std::filesystem::path& path() const { return path_; }  // Absolute.
   const InputFile& file() const { return file_; }
   const MemoryFooter& footer() const { return index_->footer; }
+  const Id& id() const { return index_->id(); }
   MemoryFormat format() const {
     return footer().is_raw ? MemoryFormat::kRaw : MemoryFormat::kPacked;
   }
@@ -41,6 +42,12 @@ class MemoryFile {
   // Checks the frames of `chunk.data`, and puts them one after another in `frames`.
   absl::Status Read(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
 
+  // Says which plain diffs lie above this file. A client may have merged them into it, so what they
+  // hold is no longer checked here.
+  void ExpectMerges(Catalogue diffs) { newer_diffs_ = std::move(diffs); }
+  // A plain file does not say whose it is, so this checks a few of its chunks against the index.
+  absl::Status CheckSamples() const;
+
   // Checks all that it has of a window, in whose buffer it works.
   absl::Status Verify(const Window& window) const;
 
@@ -50,7 +57,7 @@ class MemoryFile {
   absl::Status UseOwnIndex(const Id& id);
   absl::Status UsePlainIndex(std::shared_ptr<const MemoryIndex> index);
 
-  std::optional<Chunk> FindInIndex(uint64_t number) const;
+  bool MayBeMergedOver(uint64_t number) const;
   bool IsHole(Extent extent) const;
   absl::Status ReadInPlace(const Chunk& chunk, std::span<std::byte> frames) const;
   absl::Status ReadChecked(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
@@ -58,6 +65,7 @@ class MemoryFile {
   InputFile file_;
   std::filesystem::path path_;
   std::shared_ptr<const MemoryIndex> index_;
+  Catalogue newer_diffs_;
   bool plain_ = false;
   // It is a plain diff that a client has laid over its base. So it holds all of the memory, though
   // the index describes only the diff.

@@ -8,6 +8,28 @@
 
 namespace kvmcore::snapshot {
 
+namespace {
+
+// `chain` runs from the newest file to the one whose parent is wanted.
+absl::StatusOr<MemoryFile> OpenParent(std::span<const MemoryFile> chain,
+                                      const Catalogue& catalogue) {
+  const MemoryFile& child = chain.back();
+  const Id& id = child.footer().parent;
+  const bool loops = std::ranges::count(chain, id, &MemoryFile::id) != 0;
+  if (loops || chain.size() == kMaxChainFiles) {
+    return OutOfRange("{} has a loop among its parents, or more than {}", chain[0].file().name(),
+                      kMaxChainFiles - 1);
+  }
+  ASSIGN_OR_RETURN(MemoryFile parent, MemoryFile::Open("the parent's memory file",
+                                                       child.parent_path(), id, catalogue));
+  if (parent.footer().memory_size != child.footer().memory_size) {
+    return DataLoss("{} has another size than its child", parent.file().name());
+  }
+  return parent;
+}
+
+}  // namespace
+
 absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Open(const std::filesystem::path& path,
                                                                const Id& id,
                                                                const Catalogue& catalogue) {
@@ -16,20 +38,11 @@ absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Open(const std::filesy
   ASSIGN_OR_RETURN(MemoryFile newest, MemoryFile::Open("memory file", path, id, catalogue));
   files.push_back(std::move(newest));
   while (!files.back().parent_path().empty()) {
-    const Id parent_id = files.back().footer().parent;
-    if (files.size() == kMaxChainFiles ||
-        std::ranges::count(files, parent_id,
-                           [](const MemoryFile& file) { return file.footer().label.id; }) != 0) {
-      return OutOfRange("{} has a loop among its parents, or more than {}", files[0].file().name(),
-                        kMaxChainFiles - 1);
-    }
-    ASSIGN_OR_RETURN(MemoryFile parent,
-                     MemoryFile::Open("the parent's memory file", files.back().parent_path(),
-                                      parent_id, catalogue));
-    if (parent.footer().memory_size != image->size())
-      return DataLoss("{} has another size than its child", parent.file().name());
+    ASSIGN_OR_RETURN(MemoryFile parent, OpenParent(files, catalogue));
+    parent.ExpectMerges(CatalogueOf(image->lineage()));
     files.push_back(std::move(parent));
   }
+  for (const MemoryFile& file : files) RETURN_IF_ERROR(file.CheckSamples());
   return image;
 }
 
@@ -39,21 +52,26 @@ Lineage MemoryImage::lineage() const {
   return lineage;
 }
 
-absl::StatusOr<uint32_t> MemoryImage::ReadChunk(uint64_t number, uint32_t wanted, std::byte* chunk,
-                                                size_t skipped) const {
+absl::StatusOr<uint32_t> MemoryImage::ReadChunk(uint64_t number, uint32_t wanted, std::byte* place,
+                                                size_t first_frame) const {
   uint32_t filled = 0;
-  for (auto file = files_.begin(); file != files_.end() && wanted != 0; ++file) {
-    const std::optional<Chunk> entry = file->Find(number);
-    if (!entry) continue;
-    const uint32_t taken = wanted & entry->data;
-    wanted &= ~uint32_t{entry->held};
+  for (const MemoryFile& file : files_) {
+    if (wanted == 0) break;
+    const std::optional<Chunk> chunk = file.Find(number);
+    if (!chunk) continue;
+    const uint32_t taken = wanted & chunk->data;
+    wanted &= ~uint32_t{chunk->held};
     if (taken == 0) continue;
-    std::array<std::byte, kChunkSize> frames;
-    RETURN_IF_ERROR(file->Read(*entry, frames));
-    for (uint32_t left = taken; left != 0; left &= left - 1) {
-      const int frame = std::countr_zero(left);
-      const int rank = std::popcount(entry->data & ((1U << frame) - 1));
-      std::memcpy(chunk + (frame - skipped) * kFrameSize, &frames[rank * kFrameSize], kFrameSize);
+
+    // The file stores the chunk's frames with no gaps for its zeros.
+    std::array<std::byte, kChunkSize> stored;
+    RETURN_IF_ERROR(file.Read(*chunk, stored));
+    const std::byte* next_stored = stored.data();
+    for (size_t frame = 0; frame < kChunkFrames; ++frame) {
+      if (HasBit(taken, frame)) {
+        std::memcpy(place + (frame - first_frame) * kFrameSize, next_stored, kFrameSize);
+      }
+      if (HasBit(chunk->data, frame)) next_stored += kFrameSize;
     }
     filled |= taken;
   }
@@ -62,13 +80,13 @@ absl::StatusOr<uint32_t> MemoryImage::ReadChunk(uint64_t number, uint32_t wanted
 
 absl::Status MemoryImage::Read(uint64_t offset, std::span<std::byte> pages) {
   while (!pages.empty()) {
-    const size_t skipped = offset % kChunkSize / kFrameSize;
-    const size_t count = std::min(kChunkFrames - skipped, pages.size() / kFrameSize);
-    ASSIGN_OR_RETURN(
-        const uint32_t filled,
-        ReadChunk(offset / kChunkSize, ((1U << count) - 1) << skipped, pages.data(), skipped));
+    const size_t first_frame = offset % kChunkSize / kFrameSize;
+    const size_t count = std::min(kChunkFrames - first_frame, pages.size() / kFrameSize);
+    const uint32_t wanted = ((1U << count) - 1) << first_frame;
+    ASSIGN_OR_RETURN(const uint32_t filled,
+                     ReadChunk(offset / kChunkSize, wanted, pages.data(), first_frame));
     for (size_t i = 0; i < count; ++i) {
-      if (!(filled >> (skipped + i) & 1)) std::memset(&pages[i * kFrameSize], 0, kFrameSize);
+      if (!HasBit(filled, first_frame + i)) std::memset(&pages[i * kFrameSize], 0, kFrameSize);
     }
     offset += count * kFrameSize;
     pages = pages.subspan(count * kFrameSize);
@@ -79,10 +97,10 @@ absl::Status MemoryImage::Read(uint64_t offset, std::span<std::byte> pages) {
 absl::Status MemoryImage::ReadWindow(Window& window) const {
   const FrameMask wanted = std::exchange(window.frames, {});
   for (uint64_t at = 0; at < kWindowSize; at += kChunkSize) {
+    const uint64_t number = (window.offset + at) / kChunkSize;
     ASSIGN_OR_RETURN(const uint32_t filled,
-                     ReadChunk((window.offset + at) / kChunkSize, FramesOfChunk(wanted, at),
-                               window.buffer + at));
-    window.frames |= FrameMask(filled) << at / kFrameSize;
+                     ReadChunk(number, FramesOfChunk(wanted, at), window.buffer + at));
+    window.frames |= FrameMask(filled) << (at / kFrameSize);
   }
   return absl::OkStatus();
 }

@@ -67,6 +67,12 @@ absl::StatusOr<std::shared_ptr<const MemoryIndex>> MemoryIndex::Read(const Input
   return index;
 }
 
+std::optional<Chunk> MemoryIndex::Find(uint64_t number) const {
+  const auto found = std::ranges::lower_bound(chunks, number, {}, &Chunk::number);
+  if (found == chunks.end() || found->number != number) return std::nullopt;
+  return *found;
+}
+
 std::string MemoryIndex::Encode() const {
   const std::string entries(reinterpret_cast<const char*>(chunks.data()),
                             chunks.size() * sizeof(Chunk));

@@ -23,6 +23,7 @@ struct MemoryIndex {
   uint64_t encoded_size() const;
 
   const Id& id() const { return footer.label.id; }
+  std::optional<Chunk> Find(uint64_t number) const;
 
   // Of a plain diff: the offset of a frame that it does not hold, and that is not zeros. That frame
   // is zeros in the diff as it was written, and not once a client has merged it onto its base.
@@ -46,6 +47,9 @@ struct Ancestor {
 using Lineage = std::vector<Ancestor>;  // Newest first.
 
 inline constexpr size_t kMaxChainFiles = 256;
+
+// All but the newest.
+inline Lineage ParentsIn(const Lineage& lineage) { return {lineage.begin() + 1, lineage.end()}; }
 
 Catalogue CatalogueOf(const Lineage& lineage);
 

@@ -1,29 +1,54 @@
-// Writes one memory file.
+// Writes one memory file. `WriteWindow` is thread-safe.
 #pragma once
 
+#include <atomic>
+#include <optional>
 #include <vector>
 
-#include "snapshot/memory_image.h"
+#include "base/image.h"
+#include "base/mutex.h"
+#include "kvmcore/snapshot/files.h"
+#include "snapshot/memory_index.h"
 #include "snapshot/partial_file.h"
 
 namespace kvmcore::snapshot {
 
+// What kind of memory file to write.
 struct MemoryPlan {
-  MemoryFormat format;
-  uint64_t size;
-  std::vector<Extent> extents;  // What to read. The rest is the base's, or else zeros.
-  WindowReader read;
-  bool diff = false;     // The file holds all of `extents`, even their zeros.
-  Lineage parents = {};  // Of a diff. A plain one's base may be unknown.
-  bool plain = false;    // For a raw file: it has no index, and a diff's zeros are not holes.
-  Progress progress = {};
-  Lineage needed = {};  // By some diff, and so not to be replaced.
+  MemoryFormat format = MemoryFormat::kPacked;
+  uint64_t size = 0;
+  // A diff holds every frame that it is given, even zeros, and leaves the rest to its parents.
+  bool diff = false;
+  Lineage parents = {};  // A plain diff's may be unknown.
+  // For a raw file: its index goes in the state file, and a diff's zeros are written, not holes.
+  bool plain = false;
+  std::optional<uint64_t> witness = {};  // As `MemoryIndex::witness`.
+  Lineage needed = {};                   // Files that some diff needs, and that must stay.
 };
 
-// `path` is where `file` will be, and is absolute.
-absl::StatusOr<std::shared_ptr<const MemoryIndex>> WriteMemory(const PartialFile& file,
-                                                               const std::filesystem::path& path,
-                                                               const Id& id,
-                                                               const MemoryPlan& plan);
+class MemoryWriter final : public Sink {
+ public:
+  // Both outlive this.
+  MemoryWriter(const PartialFile& file, const MemoryPlan& plan) : file_(file), plan_(plan) {}
+
+  absl::Status WriteWindow(Window& window, const FrameMask& zeros) override;
+  // Ends the file, and returns its index. `path` is where the file will be, and is absolute.
+  absl::StatusOr<std::shared_ptr<const MemoryIndex>> Finish(const std::filesystem::path& path,
+                                                            const Id& id);
+
+ private:
+  bool is_raw() const { return plan_.format == MemoryFormat::kRaw; }
+
+  absl::Status WriteRaw(Window& window, const FrameMask& held);
+  absl::Status WritePacked(Window& window, const FrameMask& held);
+  absl::Status KeepTheDiskBusy(uint64_t more_bytes);
+
+  const PartialFile& file_;
+  const MemoryPlan& plan_;
+  std::atomic<uint64_t> written_ = 0;
+  Mutex mutex_;
+  std::vector<Chunk> chunks_ ABSL_GUARDED_BY(mutex_);
+  uint64_t packed_end_ ABSL_GUARDED_BY(mutex_) = 0;
+};
 
 }  // namespace kvmcore::snapshot

@@ -8,8 +8,10 @@
 
 namespace kvmcore::snapshot {
 
-// `plan` comes with the written pages and the machine's latest snapshots. This adds what the file
-// now at `path` stands for, and keeps only those parents that the diff can still name.
-void PlanPlainDiff(const std::filesystem::path& path, MemoryPlan& plan);
+// Plans such a diff of `memory` at `path`. `extents` comes with the pages that were written, and
+// gains those that a file already at `path` stands for. `plan` comes with the machine's latest
+// snapshots as its parents, keeps those that the diff can still name, and gains a witness.
+absl::Status PlanPlainDiff(const Image& memory, const std::filesystem::path& path,
+                           std::vector<Extent>& extents, MemoryPlan& plan);
 
 }  // namespace kvmcore::snapshot

@@ -38,7 +38,9 @@ absl::StatusOr<State> ReadState(const std::filesystem::path& path) {
   if (header.size > kMaxStateSize) {
     return DataLoss("{} is damaged, or is over {}", file.name(), FormatSize(kMaxStateSize));
   }
-  State state = {.id = header.label.id, .contents = std::string(header.size, '\0')};
+  State state = {.id = header.label.id,
+                 .contents = std::string(header.size, '\0'),
+                 .version = header.label.version};
   RETURN_IF_ERROR(file.Read(sizeof(header), std::as_writable_bytes(std::span(state.contents))));
   if (ChecksumOf(header.label, state.contents) != header.checksum) {
     return DataLoss("{} is damaged", file.name());
@@ -48,7 +50,7 @@ absl::StatusOr<State> ReadState(const std::filesystem::path& path) {
 }
 
 absl::Status WriteState(const PartialFile& file, const State& state) {
-  StateHeader header = {.label = {.magic = kStateMagic, .id = state.id},
+  StateHeader header = {.label = {.magic = kStateMagic, .version = state.version, .id = state.id},
                         .size = state.contents.size()};
   header.checksum = ChecksumOf(header.label, state.contents);
   std::string bytes = StringOf(header) + state.contents;

@@ -14,7 +14,8 @@ inline constexpr uint64_t kMaxStateSize = 64_MiB;
 
 struct State {
   Id id;
-  std::string contents;  // Nothing here looks into them.
+  std::string contents;              // Nothing here looks into them.
+  uint32_t version = kStateVersion;  // Of those contents.
   Catalogue catalogue = {};
 };
 

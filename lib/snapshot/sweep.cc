@@ -16,29 +16,44 @@ namespace {
 
 constexpr int kMaxThreads = 8;
 
+// The frames of `extent`, which lies within the window at `window_offset`.
+FrameMask FramesOf(Extent extent, uint64_t window_offset) {
+  const FrameMask as_many = ~FrameMask() >> ((kWindowSize - extent.size) / kFrameSize);
+  return as_many << ((extent.offset - window_offset) / kFrameSize);
+}
+
+// Deals out the windows that a list of extents touches. Thread-safe.
 class Cursor {
  public:
   explicit Cursor(std::span<const Extent> extents) : rest_(extents) {}
 
-  // Takes the last window's result, and gives the next. False once there is none, or an error.
-  bool Next(const absl::Status& result, Window& window, uint64_t& done) {
+  // Gives `window` its offset and its frames. False once there are no more, or there is an error.
+  bool Next(Window& window) {
     const MutexLock lock(mutex_);
-    error_.Update(result);
     if (rest_.empty() || !error_.ok()) return false;
-    done = done_;
     window.offset = AlignDown(std::max(position_, rest_[0].offset), kWindowSize);
     window.frames.reset();
     position_ = window.offset + kWindowSize;
     while (!rest_.empty() && rest_[0].offset < position_) {
       const uint64_t start = std::max(rest_[0].offset, window.offset);
-      const uint64_t size = std::min(rest_[0].end(), position_) - start;
-      window.frames |= ~FrameMask() >> (kWindowSize - size) / kFrameSize
-                                           << (start - window.offset) / kFrameSize;
-      done_ += size;
-      if (rest_[0].end() > position_) break;
+      const uint64_t end = std::min(rest_[0].end(), position_);
+      window.frames |= FramesOf({start, end - start}, window.offset);
+      dealt_bytes_ += end - start;
+      const bool goes_on_in_the_next = rest_[0].end() > position_;
+      if (goes_on_in_the_next) break;
       rest_ = rest_.subspan(1);
     }
     return true;
+  }
+
+  void Report(const absl::Status& result) {
+    const MutexLock lock(mutex_);
+    error_.Update(result);
+  }
+
+  uint64_t dealt_bytes() const {
+    const MutexLock lock(mutex_);
+    return dealt_bytes_;
   }
 
   absl::Status error() const {
@@ -50,7 +65,7 @@ class Cursor {
   mutable Mutex mutex_;
   std::span<const Extent> rest_ ABSL_GUARDED_BY(mutex_);
   uint64_t position_ ABSL_GUARDED_BY(mutex_) = 0;
-  uint64_t done_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t dealt_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status error_ ABSL_GUARDED_BY(mutex_);
 };
 
@@ -68,10 +83,11 @@ absl::Status Sweep(std::span<const Extent> extents, const Progress& progress,
 
   Cursor cursor(extents);
   const auto work = [&](int thread) {
-    Window window = {0, {}, buffers.data() + thread * kWindowSize};
-    uint64_t done = 0;
-    for (absl::Status result; cursor.Next(result, window, done); result = visit(window)) {
-      if (thread == 0 && progress) progress(done, total);
+    Window window = {.offset = 0, .frames = {}, .buffer = buffers.data() + thread * kWindowSize};
+    const bool is_the_callers = thread == 0;
+    while (cursor.Next(window)) {
+      if (is_the_callers && progress) progress(cursor.dealt_bytes(), total);
+      cursor.Report(visit(window));
     }
   };
   std::vector<absl::StatusOr<std::jthread>> helpers;  // One that cannot start is only missed.

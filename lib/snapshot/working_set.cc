@@ -6,9 +6,8 @@
 
 #include <algorithm>
 
-#include <climits>
-
 #include "base/bits.h"
+#include "base/poll_set.h"
 #include "base/thread.h"
 #include "snapshot/state_file.h"
 
@@ -53,7 +52,7 @@ absl::StatusOr<InputFile> OpenRecording(const MemoryImage& image) {
 Fd OpenToAdd(const MemoryImage& image) {
   const std::filesystem::path path = PathOf(image);
   const std::optional<Label> label = ReadLabel(path, kWorkingSetMagic);
-  const bool is_of_image = label && label->version == kVersion && label->id == image.id();
+  const bool is_of_image = label && label->version == kMemoryVersion && label->id == image.id();
   if (is_of_image && label->detail == kComplete) return {};
   if (label && !is_of_image) unlink(path.c_str());
 
@@ -145,7 +144,9 @@ absl::StatusOr<std::jthread> StartReplay(const MemoryImage& image, PagerAccess& 
 
 Recorder::Recorder(std::shared_ptr<MemoryImage> image, std::chrono::milliseconds time)
     : image_(std::move(image)), time_(time) {
-  if (time.count() > 0 && closing_.status().ok()) file_ = OpenToAdd(*image_);
+  const bool can_keep_time = closing_.status().ok() && running_changed_.status().ok();
+  if (time.count() > 0 && can_keep_time) file_ = OpenToAdd(*image_);
+  // With nothing to replay first, recording begins at once.
   if (file_ && lseek(file_.get(), 0, SEEK_END) == sizeof(Label)) end_ = sizeof(Label);
 }
 
@@ -182,15 +183,31 @@ void Recorder::Flush() {
   pages_.clear();
 }
 
-void Recorder::StartClock() {
+void Recorder::SetRunning(bool running) {
+  running_ = running;
   const MutexLock lock(mutex_);
-  if (!file_ || clock_.joinable()) return;
-  const auto await_the_end = [this] {
-    pollfd closing = {closing_.fd(), POLLIN, 0};
-    const int milliseconds = static_cast<int>(std::min<int64_t>(time_.count(), INT_MAX));
-    Finish(/*time_is_up=*/poll(&closing, 1, milliseconds) == 0);
-  };
-  clock_ = StartThread("working-set", await_the_end).value_or(std::jthread());
+  if (!file_) return;
+  running_changed_.Signal();
+  if (clock_.joinable() || !running) return;
+  const auto finish_in_time = [this] { Finish(/*time_is_up=*/AwaitRunningTime()); };
+  clock_ = StartThread("working-set", finish_in_time).value_or(std::jthread());
+}
+
+bool Recorder::AwaitRunningTime() {
+  using std::chrono::steady_clock;
+  PollSet poller;
+  bool is_closing = false;
+  std::chrono::milliseconds left = time_;
+  while (!is_closing && left.count() > 0) {
+    const bool counts = running_;
+    const steady_clock::time_point start = steady_clock::now();
+    poller.Add(closing_.fd(), POLLIN, [&](int) { is_closing = true; });
+    poller.Add(running_changed_.fd(), POLLIN, [this](int) { running_changed_.Clear(); });
+    if (counts) poller.WakeWithin(left);
+    poller.Wait();
+    if (counts) left -= std::chrono::ceil<std::chrono::milliseconds>(steady_clock::now() - start);
+  }
+  return left.count() <= 0;
 }
 
 void Recorder::Finish(bool time_is_up) {

@@ -3,6 +3,7 @@
 // it.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <thread>
@@ -24,8 +25,8 @@ absl::StatusOr<std::jthread> StartReplay(const MemoryImage& image, PagerAccess& 
                                          const std::stop_token& stop,
                                          std::function<void(uint64_t end)> on_done = {});
 
-// A source that adds what is read to the image's working set, until one restore has lasted for the
-// whole of `time`. One restore at a time does so. Thread-safe.
+// A source that adds what is read to the image's working set, until one restored guest has run for
+// the whole of `time`. One restore at a time does so. Thread-safe.
 class Recorder final : public PageSource {
  public:
   static constexpr uint64_t kMaxBytes = 1_GiB;
@@ -34,18 +35,22 @@ class Recorder final : public PageSource {
   ~Recorder() override { closing_.Signal(); }
 
   absl::Status Read(uint64_t offset, std::span<std::byte> pages) override;
-  // The guest starts.
-  void StartClock();
+  // Only the time in which the guest runs counts.
+  void SetRunning(bool running);
   // What earlier restores recorded is in memory, and so will not be read and recorded again.
   void ContinueFrom(uint64_t end);
 
  private:
+  // False if the recorder is closed first.
+  bool AwaitRunningTime();
   void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Finish(bool time_is_up);
 
   const std::shared_ptr<MemoryImage> image_;
   const std::chrono::milliseconds time_;
   const Event closing_;
+  const Event running_changed_;
+  std::atomic<bool> running_ = false;
   Mutex mutex_;
   Fd file_ ABSL_GUARDED_BY(mutex_);                      // Empty unless this restore records.
   std::optional<uint64_t> end_ ABSL_GUARDED_BY(mutex_);  // Nothing until the replay is done.

@@ -69,7 +69,7 @@ preset_for() {
 configure() {
   need g++ cmake ninja-build pkg-config dpkg-dev file flatbuffers-compiler "${libraries[@]}"
   case $1 in
-    release) ;;
+    release | separate) ;;
     arm64)
       need g++-aarch64-linux-gnu
       make_arm64_root

@@ -19,7 +19,7 @@ TEST(ParseSize, RoundsAFractionOfAByteUp) {
 
 TEST(ParseSize, RefusesWhatIsNotASize) {
   for (const char* text : {"", ".", "G", "-1G", "1,5G", "1.2.3", "1e3", "0x10", "2 G B", "2Q"}) {
-    EXPECT_THAT(ParseSize(text), FailsWith("is not a size")) << text;
+    EXPECT_THAT(ParseSize(text), FailsAs(Code::kInvalidArgument)) << text;
   }
 }
 

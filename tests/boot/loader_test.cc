@@ -61,7 +61,7 @@ TEST_F(LoaderTest, TheInitrdLiesBetweenTheKernelAndItsCeiling) {
   EXPECT_EQ(Must(LoadWithInitrd(5)).initrd, (GuestRange{GuestAddress(48_MiB - 4_KiB), 5}));
   EXPECT_EQ(Must(LoadWithInitrd(24_MiB)).initrd.start, GuestAddress(24_MiB));
   EXPECT_EQ(Peek(memory, GuestAddress(24_MiB)), 'i');
-  EXPECT_THAT(LoadWithInitrd(24_MiB + 1), FailsWith("would reach past 48 MiB"));
+  EXPECT_THAT(LoadWithInitrd(24_MiB + 1), FailsAs(Code::kResourceExhausted, "48 MiB"));
   EXPECT_THAT(LoadWithInitrd(1_TiB), FailsWith("initrd' does not fit"));
 }
 
@@ -77,23 +77,25 @@ TEST_F(LoaderTest, TheKernelSaysHowLongACommandLineMayBe) {
 
 TEST_F(LoaderTest, NamesWhatIsWrongWithAFile) {
   EXPECT_THAT(LoadFrom({files.path() / "no\nsuch", "", ""}), FailsWith("no\\nsuch': No such file"));
-  EXPECT_THAT(LoadFrom({files.path(), "", ""}), FailsWith("not a regular file"));
+  EXPECT_THAT(LoadFrom({files.path(), "", ""}), FailsAs(Code::kInvalidArgument, "regular file"));
   ASSERT_EQ(mkfifo((files.path() / "pipe").c_str(), 0600), 0);
-  EXPECT_THAT(LoadFrom({files.path() / "pipe", "", ""}), FailsWith("not a regular file"));
-  EXPECT_THAT(Load(""), FailsWith("is empty"));
-  EXPECT_THAT(Load("<html>"), FailsWith("neither a bzImage nor an ELF"));
-  EXPECT_THAT(Load(Compress("xz", elf)), FailsWith("compressed with xz"));
+  EXPECT_THAT(LoadFrom({files.path() / "pipe", "", ""}),
+              FailsAs(Code::kInvalidArgument, "regular file"));
+  EXPECT_THAT(Load(""), FailsAs(Code::kInvalidArgument, "empty"));
+  EXPECT_THAT(Load("<html>"), FailsAs(Code::kInvalidArgument, "bzImage"));
+  EXPECT_THAT(Load(Compress("xz", elf)), FailsAs(Code::kInvalidArgument, "xz"));
   EXPECT_THAT(Load(Patched<uint16_t>(elf, offsetof(Elf64_Ehdr, e_type), ET_DYN)),
-              FailsWith("not a kernel"));
+              FailsAs(Code::kInvalidArgument, "kernel"));
   EXPECT_THAT(Load(Patched<uint16_t>(FakeBzImage(), 0x206, 0x0208)), FailsWith("too old"));
   EXPECT_THAT(Load(Patched<uint32_t>(FakeBzImage(), 0x260, 49_MiB)), FailsWith("at least 65 MiB"));
-  EXPECT_THAT(Load(Patched<uint64_t>(FakeBzImage(), 0x258, 0)), FailsWith("must lie above"));
+  EXPECT_THAT(Load(Patched<uint64_t>(FakeBzImage(), 0x258, 0)),
+              FailsAs(Code::kInvalidArgument, "above"));
 }
 
 TEST_F(LoaderTest, NamesAnotherArchitecture) {
   EXPECT_THAT(Load(std::string(0x38, '\0') + "ARMd"), FailsWith("is for arm64"));
   EXPECT_THAT(Load(Patched<uint16_t>(elf, offsetof(Elf64_Ehdr, e_machine), EM_AARCH64)),
-              FailsWith("is for arm64, but this host is x86-64"));
+              FailsAs(Code::kInvalidArgument, "for arm64"));
   EXPECT_THAT(Load(Patched<uint16_t>(FakeBzImage(), 0x236, 0)), FailsWith("32-bit x86"));
 }
 
@@ -120,9 +122,9 @@ TEST_F(LoaderTest, TakesAnArm64ImageInEveryWrapper) {
     EXPECT_TRUE(loaded == image);
     if (file == image) continue;
     EXPECT_THAT(Load(file.substr(0, file.size() / 2)), FailsWith("truncated"));
-    EXPECT_THAT(Load(Patched<uint64_t>(file, file.size() / 2, 0)), FailsWith("is damaged"));
+    EXPECT_THAT(Load(Patched<uint64_t>(file, file.size() / 2, 0)), FailsAs(Code::kDataLoss));
     EXPECT_THAT(UnpackKernel(Must(InputFile::Open("kernel", files.Write("k", file))), 512_KiB),
-                FailsWith("unpacks to more than 512 KiB"));
+                FailsAs(Code::kOutOfRange, "512 KiB"));
   }
   const std::string members =
       Compress("gzip", image.substr(0, 100)) + Compress("gzip", image.substr(100));
@@ -133,13 +135,13 @@ TEST_F(LoaderTest, TakesAnArm64ImageInEveryWrapper) {
   pe = Patched<uint32_t>(Patched<uint32_t>(pe, 104, 1_MiB - 4_KiB), 108, 4_KiB);
   EXPECT_OK(Load(pe));
   EXPECT_THAT(Load(pe.substr(0, 1_MiB - 1)), FailsWith("truncated"));
-  EXPECT_THAT(Load(Zboot("lzma", gzip)), FailsWith("compressed with 'lzma'"));
+  EXPECT_THAT(Load(Zboot("lzma", gzip)), FailsAs(Code::kInvalidArgument, "'lzma'"));
   EXPECT_THAT(Load(Patched<uint64_t>(image, 16, 0)), FailsWith("too old"));
   EXPECT_THAT(Load(Patched<uint64_t>(image, 24, 1)), FailsWith("big-endian"));
-  EXPECT_THAT(Load(Patched<uint64_t>(image, 8, ~0ULL)), FailsWith("damaged header"));
-  EXPECT_THAT(Load(FakeBzImage()), FailsWith("is for x86, but this host is arm64"));
+  EXPECT_THAT(Load(Patched<uint64_t>(image, 8, ~0ULL)), FailsAs(Code::kInvalidArgument, "header"));
+  EXPECT_THAT(Load(FakeBzImage()), FailsAs(Code::kInvalidArgument, "for x86"));
   EXPECT_THAT(Load(Patched<uint16_t>(elf, offsetof(Elf64_Ehdr, e_machine), EM_AARCH64)),
-              FailsWith("boots an Image"));
+              FailsAs(Code::kInvalidArgument, "Image"));
   host = Architecture::kAmd64;
   EXPECT_THAT(Load(gzip), FailsWith("is for arm64"));
 }

@@ -9,13 +9,39 @@
 #include <sys/syscall.h>
 
 #include "base/io_ring.h"
+#include "control/http.h"
 #include "kvm/uapi.h"
 #include "kvmcore/base/fd.h"
+#include "machine/needs.h"
+#include "snapshot/needs.h"
 #include "support/must.h"
 #include "support/testing.h"
 
 namespace kvmcore::confine {
 namespace {
+
+// The features of a running process.
+struct Privileges {
+  bool api = false;
+  bool vsock = false;
+  bool user_network = false;
+  bool working_set = false;
+};
+
+absl::Status Confine(const Privileges& has) {
+  Needs needs;
+  DeclareProcess(needs);
+  MachineConfig config;
+  if (has.vsock) config.vsock = VsockConfig{"socket"};
+  if (has.user_network) config.networks = {{UserNetwork()}};
+  DeclareMachine(config, needs);
+  if (has.working_set) snapshot::DeclareWorkingSet(needs);
+  if (has.api) {
+    control::HttpServer::Declare(needs);
+    snapshot::DeclareFiles(needs);
+  }
+  return InstallFilter(needs.to_run);
+}
 
 // No call here has arguments with which it could do anything.
 struct Call {
@@ -51,7 +77,7 @@ TEST(Confinement, SomeCallsAreNeverAllowed) {
                                             {SYS_fcntl, {-1, F_SETOWN}},
                                             {SYS_fcntl, {-1, F_SETFL, O_ASYNC}},
                                             {SYS_socket, {AF_NETLINK, SOCK_DGRAM, -1}}}) {
-    ExpectStopped({true, true, true, true}, call);
+    ExpectStopped({.api = true, .vsock = true, .user_network = true, .working_set = true}, call);
   }
 }
 
@@ -63,12 +89,18 @@ TEST(Confinement, OthersAreAllowedOnlyForWhatNeedsThem) {
     int error;
   };
   for (const auto& [call, with, without, error] : std::vector<Case>{
-           {{SYS_mkdirat}, {.api = true}, {false, true, true, true}, EFAULT},
+           {{SYS_mkdirat},
+            {.api = true},
+            {.vsock = true, .user_network = true, .working_set = true},
+            EFAULT},
            {{SYS_openat, {-1, 0, O_WRONLY}}, {.api = true}, {.user_network = true}, EFAULT},
-           {{SYS_socket, {AF_UNIX, SOCK_STREAM}}, {.vsock = true}, {true, false, true, true}, 0},
+           {{SYS_socket, {AF_UNIX, SOCK_STREAM}},
+            {.vsock = true},
+            {.api = true, .user_network = true, .working_set = true},
+            0},
            {{SYS_socket, {AF_INET, SOCK_DGRAM}},
             {.user_network = true},
-            {true, true, false, true},
+            {.api = true, .vsock = true, .working_set = true},
             0},
            {{SYS_unlinkat}, {.working_set = true}, {.user_network = true}, EFAULT}}) {
     EXPECT_EXIT(Try(with, call), testing::ExitedWithCode(error), "") << call.number;

@@ -76,9 +76,10 @@ TEST_F(SmallHostDisk, NoFlushIsAcknowledgedOnceDataIsLost) {
 
     // It can still be saved, and replaced.
     const ScratchDirectory elsewhere;
-    std::shared_ptr<DiskImage> spare = Must(disk.device.image()->Reopen(elsewhere.Write("a", "a")));
+    std::shared_ptr<DiskBackend> spare =
+        Must(disk.device.image()->Reopen(elsewhere.Write("a", "a")));
     disk.runner().Call([&] {
-      EXPECT_OK(disk.device.Flush());
+      EXPECT_OK(disk.device.PrepareToSave());
       disk.device.Replace(spare);
     });
     EXPECT_EQ(disk.Request(VIRTIO_BLK_T_FLUSH, 0), VIRTIO_BLK_S_OK);

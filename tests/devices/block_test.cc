@@ -86,7 +86,7 @@ TEST_P(Block, AResetOrASuspendWaitsForWhatIsInFlight) {
     disk.Submit(0, {disk.Offer(StringOf(virtio_blk_outhdr{VIRTIO_BLK_T_OUT, 0, sector})), data,
                     disk.Room(1)});
   }
-  const uint16_t position = disk.runner().Suspend().queues[0].position;
+  const uint16_t position = disk.Save().queues[0].position;
   Dawdle();
   EXPECT_EQ(disk.ring(0).layout.used.index, position);
   EXPECT_EQ(std::ranges::count(ReadFile(path), 'b'), position * 512);
@@ -108,20 +108,21 @@ TEST(DiskImage, HasOneWriterOrManyReaders) {
   {
     const auto reader = Must(OpenBlockDevice({path, true}));
     EXPECT_OK(OpenBlockDevice({path, true}));
-    EXPECT_THAT(OpenBlockDevice({path}), FailsWith("is in use"));
+    EXPECT_THAT(OpenBlockDevice({path}), FailsAs(Code::kFailedPrecondition, "in use"));
   }
   const auto writer = Must(OpenBlockDevice({path}));
-  EXPECT_THAT(OpenBlockDevice({path}), FailsWith("is in use"));
-  EXPECT_THAT(OpenBlockDevice({path, true}), FailsWith("is in use"));
+  EXPECT_THAT(OpenBlockDevice({path}), FailsAs(Code::kFailedPrecondition, "in use"));
+  EXPECT_THAT(OpenBlockDevice({path, true}), FailsAs(Code::kFailedPrecondition, "in use"));
 }
 
 TEST(DiskImage, SaysWhyAFileIsNoRawImage) {
   const ScratchDirectory files;
   EXPECT_THAT(OpenBlockDevice({files.Write("a.img", "QFI\xfb....")}),
-              FailsWith("is a qcow2 image"));
+              FailsAs(Code::kInvalidArgument, "qcow2"));
   EXPECT_THAT(OpenBlockDevice({files.path() / "c.img"}), FailsWith("No such file"));
   MustSucceed(mkfifo((files.path() / "pipe").c_str(), 0600), "mkfifo");
-  EXPECT_THAT(OpenBlockDevice({files.path() / "pipe", true}), FailsWith("neither a regular file"));
+  EXPECT_THAT(OpenBlockDevice({files.path() / "pipe", true}),
+              FailsAs(Code::kInvalidArgument, "regular file"));
 }
 
 TEST(BlockReplace, GoesOnWithAnotherImageOrALargerOne) {
@@ -130,7 +131,7 @@ TEST(BlockReplace, GoesOnWithAnotherImageOrALargerOne) {
   const auto disk = Must(OpenBlockDevice({first}));
   VirtioDriver driver(disk);
   const auto replace = [&](const std::string& path) {
-    ASSIGN_OR_RETURN(std::unique_ptr<DiskImage> image, disk->image()->Reopen(path));
+    ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> image, disk->image()->Reopen(path));
     driver.runner().Call([&] { disk->Replace(std::move(image)); });
     return absl::OkStatus();
   };
@@ -139,7 +140,7 @@ TEST(BlockReplace, GoesOnWithAnotherImageOrALargerOne) {
   driver.wiring().AwaitInterrupt();
   EXPECT_THAT(replace(files.path() / "none"), FailsWith("No such file"));
   EXPECT_EQ(driver.ReadConfig(0, 4), 2);
-  EXPECT_THAT(OpenBlockDevice({first}), FailsWith("is in use"));
+  EXPECT_THAT(OpenBlockDevice({first}), FailsAs(Code::kFailedPrecondition, "in use"));
 
   EXPECT_OK(replace(files.Write("second", Sectors(3, 'b'))));
   EXPECT_OK(OpenBlockDevice({first}));

@@ -1,8 +1,8 @@
 // The entropy device and the balloon.
 #include <set>
 
-#include "devices/balloon.h"
-#include "devices/entropy.h"
+#include "devices/balloon/balloon.h"
+#include "devices/entropy/entropy.h"
 #include "support/testing.h"
 #include "support/virtio_driver.h"
 
@@ -66,7 +66,7 @@ TEST(BalloonStats, AreAskedForAgainAfterEachInterval) {
   VirtioDriver driver(balloon);
   driver.Call(2, {driver.Offer(StringOf<uint16_t>(5) + StringOf<uint64_t>(1_GiB) + "odd")});
   EXPECT_THAT(balloon->status().guest_stats, ElementsAre(std::pair(5, 1_GiB)));
-  EXPECT_THAT(balloon->SetStatsInterval({}), FailsWith("on or off"));
+  EXPECT_THAT(balloon->SetStatsInterval({}), FailsAs(Code::kFailedPrecondition));
 }
 
 TEST_F(BalloonTest, AWildFrameStopsIt) {

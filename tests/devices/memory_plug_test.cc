@@ -1,4 +1,4 @@
-#include "devices/memory_plug.h"
+#include "devices/hotplug/memory_plug.h"
 
 #include <linux/virtio_mem.h>
 
@@ -69,7 +69,7 @@ TEST_F(Plugging, SlotsAndMemoryFollowTheBlocks) {
   GuestMemory other;
   const auto restored = Make();
   Attach(*restored, other);
-  EXPECT_THAT(restored->Restore("short"), FailsWith("another size"));
+  EXPECT_THAT(restored->Restore("short"), FailsAs(Code::kInvalidArgument, "size"));
   EXPECT_OK(restored->Restore(plug->Save()));
   EXPECT_EQ(Reachable(other), "xx..xx..");
   EXPECT_EQ(restored->Config(), plug->Config());

@@ -64,7 +64,7 @@ TEST(Net, APacketThatCanNeverFitIsDropped) {
 }
 
 TEST(Net, TheUserNetworksGatewayAnswersArp) {
-  VirtioDriver card(Must(net::OpenCard({.mac = MacAddress{2, 0, 0, 0, 0, 9}}, 0)));
+  VirtioDriver card(Must(net::OpenCard({.mac = MacAddress{2, 0, 0, 0, 0, 9}})));
   const std::string mac = "\2\0\0\0\0\x09"s;
   const DriverBuffer room = card.Room(2000);
   card.Submit(0, {room});
@@ -104,7 +104,7 @@ struct UserNet : testing::Test {
 
 TEST_F(UserNet, ReachesLoopbackOnlyAsItsGatewayAndOnlyIfAllowed) {
   for (const bool allowed : {true, false}) {
-    VirtioDriver card(Must(net::OpenCard({UserNetwork{.host_loopback = allowed}}, 0)));
+    VirtioDriver card(Must(net::OpenCard({UserNetwork{.host_loopback = allowed}})));
     for (const std::string& address : {gateway, "\x7f\0\0\1"s, "\0\0\0\0"s}) {
       SendFrom(card, 1000 + address[0], address);
       EXPECT_EQ(Arrived(), allowed && address == gateway);
@@ -118,7 +118,7 @@ TEST_F(UserNet, OpensOnlySoManySockets) {
   const auto descriptors = [] {
     return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
   };
-  VirtioDriver card(Must(net::OpenCard({}, 0)));
+  VirtioDriver card(Must(net::OpenCard({})));
   const int64_t before = descriptors();
   for (uint16_t port = 1000; port < 3100; ++port) SendFrom(card, port, gateway);
   EXPECT_EQ(descriptors() - before, 2048);
@@ -136,11 +136,11 @@ TEST(Net, BuffersThatOnlyTieUpMemoryDoNotMakeItSpin) {
 }
 
 TEST(Net, SaysWhatIsWrongWithItsConfiguration) {
-  EXPECT_THAT(net::OpenCard({TapNetwork{"no-such-tap"}}, 0),
-              FailsWith("there is no tap 'no-such-tap'"));
-  EXPECT_THAT(net::OpenCard({.mac = MacAddress{1}}, 0), FailsWith("multicast"));
-  EXPECT_THAT(net::OpenCard({UserNetwork{{{80, 80, false, "here"}}}}, 0),
-              FailsWith("'here' is not an IPv4"));
+  EXPECT_THAT(net::OpenCard({TapNetwork{"no-such-tap"}}),
+              FailsAs(Code::kNotFound, "'no-such-tap'"));
+  EXPECT_THAT(net::OpenCard({.mac = MacAddress{1}}), FailsWith("multicast"));
+  EXPECT_THAT(net::OpenCard({UserNetwork{{{80, 80, false, "here"}}}}),
+              FailsAs(Code::kInvalidArgument, "'here'"));
 }
 
 }  // namespace

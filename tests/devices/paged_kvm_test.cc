@@ -1,8 +1,8 @@
 // Devices whose guest has a pager.
 #include <future>
 
-#include "devices/balloon.h"
-#include "paging/fixture.h"
+#include "devices/balloon/balloon.h"
+#include "paging/pager_fixture.h"
 #include "support/block_driver.h"
 #include "support/echo_device.h"
 #include "support/files.h"

@@ -112,7 +112,7 @@ TEST_P(Virtio, ABadChainStopsItUntilItIsReset) {
 
 TEST_P(Virtio, GoesOnFromItsSavedState) {
   EXPECT_TRUE(Echoes(driver));
-  virtio::State state = driver.runner().Suspend();
+  virtio::State state = driver.Save();
   driver.Submit(0, {driver.Offer("x")});
   Dawdle();
   EXPECT_FALSE(driver.ring(0).Poll());
@@ -121,7 +121,7 @@ TEST_P(Virtio, GoesOnFromItsSavedState) {
   EXPECT_TRUE(Echoes(driver));
 
   state.queues.pop_back();
-  EXPECT_THAT(driver.runner().Restore(state), FailsWith("not those of echo"));
+  EXPECT_THAT(driver.controller().Restore(state), FailsAs(Code::kInvalidArgument, "echo"));
 }
 
 // Keeps each request that begins with 'h', as a device does that waits for something outside.

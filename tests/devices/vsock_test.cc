@@ -204,8 +204,9 @@ TEST_F(Vsock, AfterARestoreACallWaitsForTheGuestsAnswerAndGetsANewPort) {
 
 TEST_F(Vsock, ItsSocketIsPrivateAndReplacesOnlyAnAbandonedOne) {
   EXPECT_EQ(std::filesystem::status(path).permissions(), std::filesystem::perms{0600});
-  EXPECT_THAT(vsock::Open({path}), FailsWith("already in use"));
-  EXPECT_THAT(vsock::Open({files.Write("file", "x")}), FailsWith("already in use"));
+  EXPECT_THAT(vsock::Open({path}), FailsAs(Code::kFailedPrecondition, "in use"));
+  EXPECT_THAT(vsock::Open({files.Write("file", "x")}),
+              FailsAs(Code::kFailedPrecondition, "in use"));
   Endpoint::Unix(path + "-old").Listen();
   EXPECT_OK(vsock::Open({path + "-old"}));
 }

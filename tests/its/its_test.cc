@@ -1,7 +1,7 @@
 #include <malloc.h>
 
 #include "support/cap.h"
-#include "support/its_driver.h"
+#include "support/gic.h"
 #include "support/testing.h"
 
 namespace kvmcore {
@@ -89,7 +89,7 @@ TEST_F(ItsTest, SavesRevisionZero) {
 
   ItsState bad = state;
   bad.creadr = 4_KiB;
-  EXPECT_THAT(its.Restore(bad), FailsWith("outside the queue"));
+  EXPECT_THAT(its.Restore(bad), FailsAs(Code::kInvalidArgument, "queue"));
   bad = state;
   bad.baser[1] = 0;
   EXPECT_THAT(its.Restore(bad), FailsWith("fixed bits"));
@@ -119,7 +119,8 @@ TEST_F(ItsTest, ItsesAreFoundByDoorbellAndInvalidatedApart) {
   EXPECT_THAT(invalidations(), testing::Pair(2, 1));
 
   EXPECT_THAT(ItsGroup::Create(memory, *sink, {}), FailsWith("1 to 16"));
-  EXPECT_THAT(ItsGroup::Create(memory, *sink, std::array{Page(1)}), FailsWith("not aligned"));
+  EXPECT_THAT(ItsGroup::Create(memory, *sink, std::array{Page(1)}),
+              FailsAs(Code::kInvalidArgument, "aligned"));
   EXPECT_THAT(ItsGroup::Create(memory, *sink, std::array{Page(0), Page(16)}),
               FailsWith("overlaps"));
 }
@@ -152,7 +153,7 @@ TEST_F(ItsTest, IttsAreBoundedInAll) {
     ASSERT_TRUE(driver.Run(Mapd(device, driver.Itt(0), 16)));
   EXPECT_FALSE(driver.Run(Mapd(128, driver.Itt(0), 1)));
   EXPECT_TRUE(driver.Run(Mapd(127, driver.Itt(0), 16)));
-  EXPECT_THAT(its.Save(), FailsWith("two devices have their ITTs in"));
+  EXPECT_THAT(its.Save(), FailsAs(Code::kFailedPrecondition, "ITT"));
 }
 
 // Every device and collection there can be, with each LPI in a leaf of its own, three times.

@@ -3,7 +3,7 @@
 #include <random>
 #include <set>
 
-#include "support/its_driver.h"
+#include "support/gic.h"
 #include "support/testing.h"
 
 namespace kvmcore {

@@ -1,7 +1,7 @@
 // MSIs racing with the commands that redirect or end them.
 #include <atomic>
 
-#include "support/its_driver.h"
+#include "support/gic.h"
 #include "support/testing.h"
 
 namespace kvmcore {

@@ -1,6 +1,6 @@
 #include <future>
 
-#include "support/its_driver.h"
+#include "support/gic.h"
 #include "support/testing.h"
 
 namespace kvmcore {

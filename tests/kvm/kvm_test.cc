@@ -10,9 +10,9 @@ namespace {
 
 TEST(Kvm, SaysWhyItCannotBeOpened) {
   const ScratchDirectory files;
-  EXPECT_THAT(Kvm::Open(files.path() / "kvm"), FailsWith("turn on virtualization"));
+  EXPECT_THAT(Kvm::Open(files.path() / "kvm"), FailsAs(Code::kNotFound, "virtualization"));
   const std::string device = files.Write("kvm", "");
-  EXPECT_THAT(Kvm::Open(device), FailsWith("not a KVM device"));
+  EXPECT_THAT(Kvm::Open(device), FailsAs(Code::kFailedPrecondition, "KVM"));
 
   std::filesystem::permissions(device, std::filesystem::perms::none);
   const int user = setfsuid(65534);  // Root would get in regardless.

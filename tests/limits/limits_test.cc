@@ -4,12 +4,12 @@
 #include "boot/kernel_image.h"
 #include "boot/unpack.h"
 #include "control/routes.h"
-#include "devices/balloon.h"
+#include "devices/balloon/balloon.h"
 #include "devices/net/card.h"
 #include "devices/vsock/vsock.h"
 #include "kvmcore/mmu/split_model.h"
 #include "support/cap.h"
-#include "support/its_driver.h"
+#include "support/gic.h"
 #include "support/kernels.h"
 #include "support/process.h"
 #include "support/snapshots.h"
@@ -71,7 +71,7 @@ TEST_F(Limits, OfDevices) {
   };
   GuestMemory memory;
   for (const VirtioIdentity& identity : {VirtioIdentity{"odd", 64, 1}, {"odd", 1, 65}}) {
-    EXPECT_THAT(virtio::Runner::Start(std::make_shared<Odd>(identity), {memory}, {}),
+    EXPECT_THAT(virtio::Runner::Start(std::make_shared<Odd>(identity), {memory}),
                 FailsWith("from 1 to 63, 1 to 64 queues"));
   }
   absl::Status failure;
@@ -79,7 +79,7 @@ TEST_F(Limits, OfDevices) {
                       {{}, [&](const absl::Status& why) { failure = why; }, {}});
   EXPECT_FALSE(queue.Pop());
   EXPECT_THAT(failure, FailsWith("512 entries"));
-  EXPECT_THAT(net::OpenCard({UserNetwork{std::vector<PortForward>(1025)}}, 0),
+  EXPECT_THAT(net::OpenCard({UserNetwork{std::vector<PortForward>(1025)}}),
               FailsWith("at most 1024 ports"));
   EXPECT_THAT(vsock::Open({std::string(97, 'x')}), FailsWith("1 to 96 bytes"));
 
@@ -95,7 +95,7 @@ TEST_F(Limits, OfTheApi) {
   EXPECT_THAT(Control::Create({.id = std::string(65, 'x')}), FailsWith("1 to 64 letters"));
   EXPECT_THAT(Control::Create({.socket = std::string(108, 'x')}), FailsWith("too long"));
   const auto control = Must(Control::Create({}));
-  EXPECT_THAT(control->StartFromFile("/dev/zero"), FailsWith("is over 1 MiB"));
+  EXPECT_THAT(control->StartFromFile("/dev/zero"), FailsAs(Code::kOutOfRange, "1 MiB"));
   for (const auto& [route, fields] :
        {std::pair("network-interfaces", R"("host_dev_name": "t", "iface_id")"),
         {"drives", R"("path_on_host": "/dev/null", "is_root_device": false, "drive_id")"}}) {
@@ -113,7 +113,7 @@ TEST_F(Limits, OfSnapshots) {
   const std::string label = StringOf(snapshot::Label{.magic = snapshot::kStateMagic});
   EXPECT_THAT(
       snapshot::ReadState(files.Write("state", label + StringOf(std::array{64_MiB + 1, 0_MiB}))),
-      FailsWith("is over 64 MiB"));
+      FailsAs(Code::kDataLoss, "64 MiB"));
   const auto id = [](int link) {
     return snapshot::Id{static_cast<uint8_t>(link), static_cast<uint8_t>(link >> 8)};
   };
@@ -127,7 +127,7 @@ TEST_F(Limits, OfSnapshots) {
     const std::string path = files.Write(std::to_string(link), parent + StringOf(footer));
     return link % 256 > 1 ? absl::OkStatus() : snapshot::MemoryImage::Open(path, id(link)).status();
   };
-  EXPECT_THAT(open(1, 4_TiB + 4_KiB), FailsWith("damaged index"));
+  EXPECT_THAT(open(1, 4_TiB + 4_KiB), FailsAs(Code::kDataLoss, "index"));
   for (int link = 1; link <= 256; ++link) EXPECT_OK(open(link, 4_TiB));
   EXPECT_THAT(open(257, 4_TiB), FailsWith("more than 255"));
 }

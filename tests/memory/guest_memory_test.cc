@@ -22,9 +22,9 @@ TEST(GuestMemory, ARefusedWriteChangesNothing) {
   Must(memory.Create(Page(3), Pages(1)));
   Must(memory.Create(Page(4), Pages(1), {.read_only = true}));
   const uint64_t ones = ~uint64_t{0};
-  EXPECT_THAT(memory.Write(Page(2) - 4, BytesOf(ones)), FailsWith("no guest memory at 0x2000"));
-  EXPECT_THAT(memory.Write(Page(4) - 4, BytesOf(ones)), FailsWith("is read-only"));
-  EXPECT_THAT(memory.Write(GuestAddress(ones - 3), BytesOf(ones)), FailsWith("no guest memory"));
+  EXPECT_THAT(memory.Write(Page(2) - 4, BytesOf(ones)), FailsAs(Code::kOutOfRange, "0x2000"));
+  EXPECT_THAT(memory.Write(Page(4) - 4, BytesOf(ones)), FailsAs(Code::kPermissionDenied));
+  EXPECT_THAT(memory.Write(GuestAddress(ones - 3), BytesOf(ones)), FailsAs(Code::kOutOfRange));
   EXPECT_EQ(Peek(memory, Page(2) - 8), 0);
   EXPECT_EQ(Peek(memory, Page(4) - 4), 0);
 }
@@ -33,8 +33,8 @@ TEST(GuestMemory, AKvmOnlySlotIsAHoleToTheHost) {
   GuestMemory memory;
   Must(memory.Create(Page(1), Pages(1), {.kvm_only = true}));
   std::array<std::byte, 1> byte{};
-  EXPECT_THAT(memory.Read(Page(1), byte), FailsWith("no guest memory"));
-  EXPECT_THAT(memory.PinRange({Page(1), 1}, Access::kRead), FailsWith("no guest memory"));
+  EXPECT_THAT(memory.Read(Page(1), byte), FailsAs(Code::kOutOfRange));
+  EXPECT_THAT(memory.PinRange({Page(1), 1}, Access::kRead), FailsAs(Code::kOutOfRange));
   EXPECT_TRUE(memory.View().Translate(Page(1)).empty());
   EXPECT_NE(memory.View().Find(Gfn(1)), nullptr);
 }
@@ -54,7 +54,7 @@ TEST(GuestMemory, AStaleIdNeverNamesALaterSlot) {
   ASSERT_OK(memory.Delete(first));
   const SlotId second = Must(memory.Create(Page(1), Pages(1)));
   EXPECT_EQ(second.number, first.number);
-  EXPECT_THAT(memory.Delete(first), FailsWith("was deleted"));
+  EXPECT_THAT(memory.Delete(first), FailsAs(Code::kNotFound));
   EXPECT_NE(memory.View().Find(second), nullptr);
 }
 

@@ -93,7 +93,7 @@ TEST_F(ListenerTest, MemoryStaysMappedIfAnUndoIsRefused) {
   EXPECT_THAT(memory.Apply(std::array<SlotChange, 2>{
                   CreateSlot{Page(9), HostMemory::Borrow({page.data(), page.size()}, owner)},
                   DeleteSlot{a}}),
-              FailsWith("could not undo"));
+              FailsAs(Code::kDataLoss));
   mirrors[0].slots.clear();
   EXPECT_GT(owner.use_count(), 1);
 }

@@ -76,7 +76,7 @@ TEST(Readers, CompareExchangeIsAtomic) {
   EXPECT_EQ(Must(view.Load<uint32_t>(Page(0))), 40'000);
   EXPECT_THAT(view.Load<uint32_t>(Page(1) - 2), FailsWith("misaligned"));
   EXPECT_THAT(view.Store<uint16_t>(Page(1), 1), FailsWith("read-only"));
-  EXPECT_THAT(view.Load<uint8_t>(Page(2)), FailsWith("no guest memory"));
+  EXPECT_THAT(view.Load<uint8_t>(Page(2)), FailsAs(Code::kOutOfRange));
 }
 
 }  // namespace

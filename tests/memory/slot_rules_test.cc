@@ -13,22 +13,23 @@ TEST(SlotRules, EachRefusalHasANameAndChangesNothing) {
   const auto before = Describe(SlotsOf(memory));
   const uint64_t generation = memory.View().generation();
 
-  EXPECT_THAT(memory.Create(Page(3), Pages(2)), FailsWith("overlaps slot [0x4000, 0x6000)"));
-  EXPECT_THAT(memory.Move(low, Page(6)), FailsWith("overlaps slot [0x7000, 0x9000)"));
+  EXPECT_THAT(memory.Create(Page(3), Pages(2)), FailsAs(Code::kAlreadyExists, "[0x4000, 0x6000)"));
+  EXPECT_THAT(memory.Move(low, Page(6)), FailsAs(Code::kAlreadyExists, "[0x7000, 0x9000)"));
   EXPECT_THAT(memory.Create(Page(0) + 1, Pages(1)), FailsWith("misaligned"));
   EXPECT_THAT(memory.Create(Page(0), Pages(2).Slice(8, 4096)), FailsWith("misaligned"));
   EXPECT_THAT(memory.Create(Page(0), Pages(1).Slice(0, 100)), FailsWith("misaligned"));
   EXPECT_THAT(memory.Create(Page(0), Pages(1), {.log_dirty = true, .kvm_only = true}),
-              FailsWith("cannot be logged"));
+              FailsAs(Code::kInvalidArgument, "logged"));
   EXPECT_THAT(memory.Create(Page(0), HostMemory()), FailsWith("empty"));
-  EXPECT_THAT(memory.Move(low, Page(0) - 4096), FailsWith("wraps around"));
+  EXPECT_THAT(memory.Move(low, Page(0) - 4096), FailsAs(Code::kInvalidArgument, "wraps"));
   EXPECT_THAT(memory.Move(low, GuestAddress(uint64_t{1} << 52)), FailsWith("52 bits"));
   EXPECT_THAT(memory.Create(Page(9), HostMemory::Borrow({Pages(1).data(), 8_TiB})),
               FailsWith("too large"));
-  EXPECT_THAT(memory.ChangeFlags(low, {.read_only = true}), FailsWith("cannot change read_only"));
+  EXPECT_THAT(memory.ChangeFlags(low, {.read_only = true}),
+              FailsAs(Code::kInvalidArgument, "read_only"));
   EXPECT_THAT(memory.Apply(std::array<SlotChange, 2>{CreateSlot{Page(0), Pages(1)},
                                                      CreateSlot{Page(1), Pages(1)}}),
-              FailsWith("change 1: too many slots: the limit is 3"));
+              FailsAs(Code::kResourceExhausted, "limit is 3"));
 
   EXPECT_EQ(Describe(SlotsOf(memory)), before);
   EXPECT_EQ(memory.View().generation(), generation);
@@ -42,7 +43,7 @@ TEST(SlotRules, ABatchSharesItsWaits) {
   for (size_t i = 0; i < batch.size(); ++i) batch[i] = CreateSlot{Page(i), page};
   const std::vector<SlotId> ids = Must(memory.Apply(batch));
   EXPECT_EQ(memory.View().generation(), 1);
-  EXPECT_THAT(memory.Create(Page(40'000), page), FailsWith("too many slots"));
+  EXPECT_THAT(memory.Create(Page(40'000), page), FailsAs(Code::kResourceExhausted));
   for (size_t i = 0; i < batch.size(); ++i) batch[i] = DeleteSlot{ids[i]};
   ASSERT_OK(memory.Apply(batch));
   EXPECT_EQ(memory.View().generation(), 3);

@@ -83,11 +83,11 @@ TEST(Cr3Model, RefusesWhatIsPastItsLimits) {
                                   {.shadow_pages = 65537},
                                   {.pages_touched = 513},
                                   {.regions = 4}})
-    EXPECT_THAT(Cr3Model::Create(past), FailsWith("the model takes"));
+    EXPECT_THAT(Cr3Model::Create(past), FailsAs(Code::kInvalidArgument));
   const auto model = Must(Cr3Model::Create({.shadow_pages = 10}));
   EXPECT_THAT(model->Switch({.cpu = 4096}), FailsWith("CPU 4096"));
   EXPECT_OK(model->Switch({0, 1}));
-  EXPECT_THAT(model->Switch({1, 1}), FailsWith("2 CPUs with 4 roots each need 11 shadow pages"));
+  EXPECT_THAT(model->Switch({1, 1}), FailsAs(Code::kInvalidArgument, "11 shadow pages"));
 }
 
 TEST(Cr3Model, LongTakesItsMostTasksAndNoMore) {

@@ -50,14 +50,15 @@ TEST(SchedTrace, NamesTheLineThatItCannotRead) {
   const Cap cap;
   const std::string good = kLine;
   EXPECT_THAT(Play(good + "\nhello\x1b\n"), FailsWith("line 3: 'hello\\x1b' is no event"));
-  EXPECT_THAT(Play(good + good.substr(0, good.size() - 7)), FailsWith("line 2: cannot read"));
+  EXPECT_THAT(Play(good + good.substr(0, good.size() - 7)),
+              FailsAs(Code::kInvalidArgument, "line 2"));
   EXPECT_THAT(Play("a-1 [0] 1: sched_switch: a:1 [0] S ==> b:4294967296 [0]"), FailsWith("line 1"));
   EXPECT_THAT(Play(good + std::string(65'537, '#')), FailsWith("line 2: longer than 65536"));
   EXPECT_OK(Play(std::string(65'536, '#') + "\n" + good));
   EXPECT_THAT(Play(std::string(100'000, '\0')), FailsWith("line 1: this is not plain text"));
-  EXPECT_THAT(Play("# tracer\r" + good), FailsWith("line 1: lines must end with LF"));
-  EXPECT_THAT(Play("# tracer\r" + std::string(70'000, '#')), FailsWith("not with CR alone"));
-  EXPECT_THAT(Play("# nothing\n"), FailsWith("no sched_switch"));
+  EXPECT_THAT(Play("# tracer\r" + good), FailsAs(Code::kInvalidArgument, "line 1"));
+  EXPECT_THAT(Play("# tracer\r" + std::string(70'000, '#')), FailsAs(Code::kInvalidArgument, "CR"));
+  EXPECT_THAT(Play("# nothing\n"), FailsAs(Code::kInvalidArgument, "sched_switch"));
 }
 
 }  // namespace

@@ -114,7 +114,7 @@ TEST(Stage2Format, HasArmsLevelsAndDescriptors) {
     EXPECT_THAT(Leaves(table, block), ElementsAre(testing::Pair(0, 0x4000'07fd)));
     table.WriteProtect(block);
     ASSERT_OK(table.cache().Fill(300));
-    EXPECT_THAT(table.Split(block, walk), FailsWith("out of table pages"));
+    EXPECT_THAT(table.Split(block, walk), FailsAs(Code::kResourceExhausted));
     EXPECT_EQ(table.Translate(block.end() - 1), (Translation{2_GiB - 1, kRam & ~kWritable, 2}));
     ASSERT_OK(table.cache().Fill(213));
     ASSERT_OK(table.Split(block, walk));

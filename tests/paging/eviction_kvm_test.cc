@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "paging/fixture.h"
+#include "paging/pager_fixture.h"
 #include "support/files.h"
 
 namespace kvmcore {
@@ -128,7 +128,7 @@ TEST_P(Eviction, TheSwapFileReusesItsSpaceAndBypassesThePageCache) {
   ASSERT_OK(pager->Discard(pager->host().range()));
   EXPECT_LT(allocated(), 1_MiB);
 
-  EXPECT_THAT(CreateSwapFile("/dev/shm"), FailsWith("would itself be in memory"));
+  EXPECT_THAT(CreateSwapFile("/dev/shm"), FailsAs(Code::kInvalidArgument, "in memory"));
   EXPECT_THAT(CreateSwapFile("/no/such"), FailsWith("No such file"));
 }
 

@@ -1,4 +1,4 @@
-#include "paging/fixture.h"
+#include "paging/pager_fixture.h"
 #include "support/files.h"
 
 namespace kvmcore {
@@ -18,7 +18,7 @@ TEST_P(Failure, IsLatchedAndReportedBeforeAnyFaultIsReleased) {
   std::atomic<int> reports = 0;
   Start({.source = source, .on_failure = [&](const absl::Status& error) {
            Dawdle();
-           EXPECT_THAT(error, FailsWith("guest memory is lost: bad sector"));
+           EXPECT_THAT(error, FailsAs(Code::kInternal, "bad sector"));
            EXPECT_EQ(released, 0);
            ++reports;
          }});
@@ -63,7 +63,7 @@ TEST_P(Failure, AFailedWriteEndsEveryWait) {
 TEST_P(Failure, MemoryDoesNotOutliveItsPagerAsZeros) {
   Start({.source = source});
   pager.reset();
-  EXPECT_THAT(Touch(memory, 0), FailsWith("gone with its pager"));
+  EXPECT_THAT(Touch(memory, 0), FailsAs(Code::kFailedPrecondition, "pager"));
 }
 
 }  // namespace

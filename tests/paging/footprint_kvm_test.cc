@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "paging/fixture.h"
+#include "paging/pager_fixture.h"
 #include "support/files.h"
 
 namespace kvmcore {

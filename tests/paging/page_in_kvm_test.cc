@@ -1,7 +1,7 @@
 #include <numeric>
 #include <random>
 
-#include "paging/fixture.h"
+#include "paging/pager_fixture.h"
 #include "support/cap.h"
 #include "support/files.h"
 
@@ -59,7 +59,7 @@ TEST_P(PageIn, AFileIsASource) {
   std::iota(words.begin(), words.end(), 0);
   const std::string path =
       files.Write("ram", {reinterpret_cast<char*>(words.data()), kPages * kFrameSize});
-  EXPECT_THAT(OpenFileSource(path, 1_GiB), FailsWith("is truncated"));
+  EXPECT_THAT(OpenFileSource(path, 1_GiB), FailsAs(Code::kInvalidArgument, "truncated"));
   Start({.source = Must(OpenFileSource(path, kPages * kFrameSize))});
   std::vector<uint64_t> read(words.size());
   ASSERT_OK(memory.Read(Page(0), std::as_writable_bytes(std::span(read))));
@@ -70,12 +70,14 @@ TEST_P(PageIn, RefusesBadOptions) {
   const Cap cap;
   EXPECT_THAT(Pager::Create(memory, {.size = 100}), FailsWith("whole 4 KiB pages"));
   EXPECT_THAT(Pager::Create(memory, {.size = 5_TiB}), FailsWith("up to 4 TiB"));
-  EXPECT_THAT(Pager::Create(memory, {.size = 4_MiB, .limit = 2_MiB}), FailsWith("needs swap"));
+  EXPECT_THAT(Pager::Create(memory, {.size = 4_MiB, .limit = 2_MiB}),
+              FailsAs(Code::kFailedPrecondition, "swap"));
   Start({.swap = swap});
   EXPECT_THAT(pager->SetLimit(4_KiB), FailsWith("at least 1 MiB"));
-  EXPECT_THAT(pager->Discard({HostPages(0, 1).start, 100}), FailsWith("not whole pages"));
+  EXPECT_THAT(pager->Discard({HostPages(0, 1).start, 100}),
+              FailsAs(Code::kInvalidArgument, "whole pages"));
   EXPECT_THAT(pager->Discard({HostPages(1, 1).start, ~uint64_t{4095}}),
-              FailsWith("not whole pages"));
+              FailsAs(Code::kInvalidArgument, "whole pages"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "paging/fixture.h"
+#include "paging/pager_fixture.h"
 #include "support/cap.h"
 
 namespace kvmcore {
@@ -58,10 +58,11 @@ TEST_P(Requests, AreCheckedAndBounded) {
   const Cap cap;
   Must(memory.Create(Page(kPages), Pages(1)));
   EXPECT_EQ(Must(requester->Request({Page(kPages), 1})), std::nullopt);
-  EXPECT_THAT(requester->Request({Page(kPages), 8_KiB}), FailsWith("no guest memory"));
+  EXPECT_THAT(requester->Request({Page(kPages), 8_KiB}), FailsAs(Code::kOutOfRange));
   Ask(0);
   Ask(1);
-  EXPECT_THAT(requester->Request({Page(2), 1}), FailsWith("2 page requests are outstanding"));
+  EXPECT_THAT(requester->Request({Page(2), 1}),
+              FailsAs(Code::kResourceExhausted, "2 page requests"));
   EXPECT_OK(pager->NewRequester({})->Request({Page(2), 1}));
 }
 

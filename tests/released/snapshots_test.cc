@@ -65,7 +65,7 @@ class ReleasedLinux : public testing::TestWithParam<std::string> {
     EXPECT_EQ(guest.Run("md5sum </noise"), noise_);
     EXPECT_EQ(guest.Run("head -c 11 /dev/vda; echo; head -c 9 /dev/hwrng | wc -c"),
               "on-the-disk 9");
-    guest.Run("(sleep 5; reboot -f) >/dev/null &");
+    guest.Run("sh -c 'sleep 5; reboot -f' >/dev/null &");
     EXPECT_EQ(guest.vmm.Ctl({"snapshot", Path(name + "-today"), "--diff"}).status, 0);
   }
 

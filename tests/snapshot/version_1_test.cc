@@ -31,12 +31,14 @@ TEST_F(Version1, OpensWhole) {
   EXPECT_EQ(snapshot.info().architecture, "x86_64");
   EXPECT_EQ(CountIn(shelf["base"]), 1077482006);
   EXPECT_EQ(CountIn(shelf["diff"]), 1087382467);
-  EXPECT_THAT(snapshot.Merge(shelf["base"], MemoryFormat::kRaw), FailsWith("a diff needs"));
+  EXPECT_THAT(snapshot.Merge(shelf["base"], MemoryFormat::kRaw),
+              FailsAs(Code::kInvalidArgument, "diff"));
   EXPECT_OK(snapshot.Merge(shelf["merged"], MemoryFormat::kPacked));
   EXPECT_OK(CompareMemory(shelf["merged"], shelf["diff"]));
 
   const SavedState state = Must(Decode(Must(snapshot::ReadState(shelf["diff"].state)).contents));
-  const MachineConfig& config = state.config;
+  const MachineConfig config = snapshot.config();
+  EXPECT_EQ(Must(Snapshot::Open(shelf["merged"])).info().version, 1);
   EXPECT_EQ(config.memory, 8_MiB);
   EXPECT_EQ(config.disks.at(0).path, "/tmp/disk");
   EXPECT_TRUE(config.disks.at(0).read_only && config.entropy && config.balloon && config.vsock &&

@@ -1,54 +1,14 @@
-// What a guest's GIC driver does, for tests and benchmarks.
+// What a guest's ITS driver does, for tests and benchmarks.
 #pragma once
 
-#include <array>
 #include <vector>
 
+#include "kvmcore/base/units.h"
 #include "kvmcore/its/its.h"
-#include "kvmcore/its/redistributors.h"
+#include "support/its_commands.h"
 #include "support/memory.h"
 
 namespace kvmcore {
-
-namespace gits {
-
-inline constexpr uint64_t kCtlr = 0x0;
-inline constexpr uint64_t kTyper = 0x8;
-inline constexpr uint64_t kCbaser = 0x80;
-inline constexpr uint64_t kCwriter = 0x88;
-inline constexpr uint64_t kCreadr = 0x90;
-inline constexpr uint64_t kDeviceBaser = 0x100;
-inline constexpr uint64_t kCollectionBaser = 0x108;
-inline constexpr uint64_t kValid = uint64_t{1} << 63;
-
-using Command = std::array<uint64_t, 4>;
-
-enum Opcode : uint8_t {
-  kMovi = 1,
-  kInt = 3,
-  kClear = 4,
-  kMapi = 0xb,
-  kInv = 0xc,
-  kInvall = 0xd,
-  kDiscard = 0xf
-};
-
-constexpr Command OnEvent(Opcode opcode, uint64_t device, uint64_t event, uint64_t icid = 0) {
-  return {opcode | device << 32, event, icid, 0};
-}
-constexpr Command Mapd(uint64_t device, uint64_t itt, uint64_t bits, bool valid = true) {
-  return {0x08 | device << 32, bits - 1, itt | (valid ? kValid : 0), 0};
-}
-constexpr Command Mapc(uint64_t icid, uint64_t target, bool valid = true) {
-  return {0x09, 0, icid | target << 16 | (valid ? kValid : 0), 0};
-}
-constexpr Command Mapti(uint64_t device, uint64_t event, uint64_t intid, uint64_t icid) {
-  return {0x0a | device << 32, event | intid << 32, icid, 0};
-}
-constexpr Command Movall(uint64_t from, uint64_t to) { return {0x0e, 0, from << 16, to << 16}; }
-constexpr Command Sync(uint64_t target) { return {0x05, 0, target << 16, 0}; }
-
-}  // namespace gits
 
 // Drives one ITS, with its tables in the 64 MiB from `area`.
 class ItsDriver {
@@ -100,37 +60,6 @@ class ItsDriver {
   GuestMemory& memory_;
   Its& its_;
   const uint64_t area_;
-};
-
-// Two ITSes on software redistributors, with every LPI enabled at one priority.
-struct Gic {
-  static constexpr std::array kFrames = {GuestAddress(0x1'0808'0000), GuestAddress(0x1'080a'0000)};
-  static constexpr GuestAddress kProperties{64_KiB};
-  static constexpr uint64_t kPropbaser = kProperties.value() | 15;
-  static constexpr uint64_t Pendbaser(uint64_t target) { return 1_MiB + target * 64_KiB; }
-
-  explicit Gic(uint32_t targets) : sink(Must(Redistributors::Create(memory, targets))) {
-    Must(memory.Write(kProperties, std::vector(kLpiCount, std::byte{0xa1})));
-    for (uint32_t target = 0; target < targets; ++target)
-      Must(sink->EnableLpis(target, kPropbaser, Pendbaser(target)));
-  }
-
-  Delivery Signal(uint32_t device, uint32_t event, size_t frame = 0) const {
-    return group->Signal({kFrames[frame] + Its::kDoorbellOffset, event, device});
-  }
-  std::vector<uint32_t> TakeAll(uint32_t target) const {
-    std::vector<uint32_t> taken;
-    while (const std::optional<uint32_t> intid = sink->Acknowledge(target)) taken.push_back(*intid);
-    return taken;
-  }
-
-  GuestMemory memory;
-  const SlotId ram = Must(memory.Create(GuestAddress(0), Pages(192_MiB / kFrameSize)));
-  const std::unique_ptr<Redistributors> sink;
-  const std::unique_ptr<ItsGroup> group = Must(ItsGroup::Create(memory, *sink, kFrames));
-  Its& its = group->its(0);
-  const ItsDriver driver{memory, its, 64_MiB};
-  const ItsDriver second_driver{memory, group->its(1), 128_MiB};
 };
 
 }  // namespace kvmcore

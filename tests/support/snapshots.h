@@ -6,7 +6,8 @@
 
 #include "kvmcore/machine/snapshot.h"
 #include "machine/saved_state.h"
-#include "snapshot/store.h"
+#include "snapshot/draft.h"
+#include "snapshot/memory_image.h"
 #include "snapshot/sweep.h"
 #include "support/files.h"
 #include "support/must.h"
@@ -50,12 +51,8 @@ inline void RewriteState(const SnapshotFiles& from, const SnapshotFiles& to,
                          const std::function<void(SavedState&)>& change) {
   SavedState state = Must(Decode(Must(snapshot::ReadState(from.state)).contents));
   change(state);
-  const auto zeros = [](Window&) { return absl::OkStatus(); };
-  Must(snapshot::Store(to, {.id = {}, .contents = Encode(state)},
-                       {.format = MemoryFormat::kPacked,
-                        .size = ImageOf(from)->size(),
-                        .extents = {},
-                        .read = zeros}));
+  const auto draft = Must(snapshot::Draft::Begin(to, {.size = ImageOf(from)->size()}));
+  Must(draft->Commit({.id = {}, .contents = Encode(state)}));
 }
 
 inline uint64_t AllocatedBytes(const std::filesystem::path& path) {

@@ -27,10 +27,24 @@ absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
+using Code = absl::StatusCode;
+
+MATCHER_P(HasCode, code, "fails with the code " + absl::StatusCodeToString(code)) {
+  const absl::Status status = StatusOf(arg);
+  *result_listener << status;
+  return status.code() == code;
+}
+
+// For a fact that the message must give, such as a name, a value or a limit, and not its wording.
 MATCHER_P(FailsWith, text, "fails with a message that holds " + testing::PrintToString(text)) {
   const absl::Status status = StatusOf(arg);
   *result_listener << status;
   return !status.ok() && std::string(status.message()).find(text) != std::string::npos;
+}
+
+// The fact tells apart two causes that have the same code.
+inline auto FailsAs(Code code, const std::string& fact = "") {
+  return AllOf(HasCode(code), FailsWith(fact));
 }
 
 #define EXPECT_OK(result) EXPECT_EQ(::kvmcore::StatusOf(result), absl::OkStatus())

@@ -28,33 +28,41 @@ VirtioDriver::VirtioDriver(const std::shared_ptr<VirtioDevice>& device,
 }
 
 void VirtioDriver::Plug(const std::shared_ptr<VirtioDevice>& device) {
-  const virtio::Environment environment = {memory_, pager_.get(), [this](const absl::Status& why) {
-                                             const std::scoped_lock lock(mutex_);
-                                             failure_ = why.ToString();
-                                           }};
+  const auto note_failure = [this](const absl::Status& why) {
+    const std::scoped_lock lock(mutex_);
+    failure_ = why.ToString();
+  };
+  std::unique_ptr<virtio::Runner> runner = Must(virtio::Runner::Start(
+      device, {.memory = memory_, .pager = pager_.get(), .on_failure = note_failure}));
+  runner_ = runner.get();
   bus_ = {};
   wiring_.doorbells.clear();
   if (options_.transport == Transport::kPci) {
     pci::RootBus& root = root_.emplace(kPciWindow);
-    pci_ = Must(virtio::PciTransport::Create(device, environment, wiring_, root.NextPlace()));
+    pci_ = Must(virtio::PciTransport::Create(std::move(runner), wiring_, root.NextPlace()));
     root.Add(*pci_);
     Must(bus_.Add(kEcam, pci::RootBus::kEcamSize, root.ecam()));
     Must(bus_.Add(kPciWindow.start.value(), kPciWindow.size, root.memory()));
   } else {
     mmio_ =
-        Must(virtio::MmioTransport::Create(device, environment, wiring_, {GuestAddress(kMmio), 5}));
+        Must(virtio::MmioTransport::Create(std::move(runner), wiring_, {GuestAddress(kMmio), 5}));
     Must(bus_.Add(kMmio, 4_KiB, *mmio_));
     notify_ = kMmio + 0x50;
     config_ = kMmio + 0x100;
   }
 }
 
+virtio::State VirtioDriver::Save() {
+  runner().Suspend();
+  return controller().Save();
+}
+
 void VirtioDriver::Migrate(const std::shared_ptr<VirtioDevice>& device) {
-  const virtio::State state = runner().Suspend();
+  const virtio::State state = Save();
   const virtio::PciState pci_state = pci_ ? pci_->Save() : virtio::PciState();
   Plug(device);
   if (pci_) Must(pci_->Restore(pci_state));
-  Must(runner().Restore(state));
+  Must(controller().Restore(state));
   runner().Resume();
 }
 
@@ -96,7 +104,10 @@ uint32_t VirtioDriver::Register(Field field, std::optional<uint64_t> value) {
               : Access(kMmio + field.mmio, 4, value);
 }
 
-uint8_t VirtioDriver::status() { return Register({0x14, 1, 0x70}); }
+uint8_t VirtioDriver::status() {
+  runner().Call([] {});
+  return Register({0x14, 1, 0x70});
+}
 
 void VirtioDriver::Initialize() {
   const auto set_status = [&](uint8_t bits) { Register({0x14, 1, 0x70}, bits); };

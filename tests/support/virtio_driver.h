@@ -8,6 +8,7 @@
 
 #include "devices/virtio/mmio_transport.h"
 #include "devices/virtio/pci_transport.h"
+#include "devices/virtio/runner.h"
 #include "kvmcore/devices/config.h"
 #include "support/driver_ring.h"
 #include "support/fake_wiring.h"
@@ -51,6 +52,7 @@ class VirtioDriver {
     return Await(queue).written;
   }
 
+  // Also waits for the device's turn to end.
   uint8_t status();
   uint64_t features() const { return features_; }
   uint64_t ReadConfig(uint64_t offset, size_t size) { return Access(config_ + offset, size); }
@@ -64,7 +66,10 @@ class VirtioDriver {
   // The offset of a capability: a kind of virtio's own, or 0 for MSI-X.
   uint64_t FindCapability(uint8_t kind);
 
-  virtio::Runner& runner() { return pci_ ? pci_->runner() : mmio_->runner(); }
+  virtio::Controller& controller() { return pci_ ? pci_->controller() : mmio_->controller(); }
+  virtio::Runner& runner() { return *runner_; }
+  // Suspends the device, and returns its state.
+  virtio::State Save();
   GuestMemory& memory() { return memory_; }
   Pager& pager() { return *pager_; }
   FakeWiring& wiring() { return wiring_; }
@@ -96,6 +101,7 @@ class VirtioDriver {
   uint64_t config_ = 0;
 
   Bus bus_;
+  virtio::Runner* runner_ = nullptr;  // The transport owns it.
   std::optional<pci::RootBus> root_;
   std::unique_ptr<virtio::PciTransport> pci_;
   std::unique_ptr<virtio::MmioTransport> mmio_;

@@ -65,9 +65,9 @@ absl::StatusOr<Board> BuildBoard(const Kvm& /*kvm*/, Vm& vm, const BoardConfig& 
   return board;
 }
 
-std::vector<uint64_t> IoctlsWhileRunning() {
-  return {KVM_SIGNAL_MSI, KVM_GET_DEVICE_ATTR, KVM_SET_DEVICE_ATTR, KVM_GET_ONE_REG,
-          KVM_GET_REG_LIST};
+void Declare(confine::Needs& needs) {
+  needs.to_run.AllowIoctls({KVM_SIGNAL_MSI, KVM_GET_DEVICE_ATTR, KVM_SET_DEVICE_ATTR,
+                            KVM_GET_ONE_REG, KVM_GET_REG_LIST});
 }
 
 absl::Status EnterKernel(Board& board, const LoadedKernel& kernel) {

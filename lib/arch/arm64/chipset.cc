@@ -22,7 +22,7 @@ uint64_t CounterRate() {
 }
 
 // KVM cannot scale the counter, so a guest's time would pass at the wrong speed.
-absl::Status CheckCounterRate(const arch::Registers& saved) {
+absl::Status CheckCounterRate(const arch::StateItems& saved) {
   if (!saved.values.contains(kCounterRate)) return absl::OkStatus();  // Older snapshots lack it.
   ASSIGN_OR_RETURN(const uint64_t hertz, saved.Get<uint64_t>(kCounterRate));
   if (hertz == CounterRate()) return absl::OkStatus();

@@ -20,12 +20,12 @@ std::string NameOf(uint64_t id) {
 
 }  // namespace
 
-absl::StatusOr<arch::Registers> SaveVcpu(const Vcpu& vcpu) {
+absl::StatusOr<arch::StateItems> SaveVcpu(const Vcpu& vcpu) {
   std::vector<uint64_t> list(4096);  // A kvm_reg_list.
   list[0] = list.size() - 1;
   RETURN_IF_ERROR(
       IOCTL(vcpu.fd(), KVM_GET_REG_LIST, reinterpret_cast<kvm_reg_list*>(list.data())).status());
-  arch::Registers saved;
+  arch::StateItems saved;
   for (const uint64_t id : std::span(list).subspan(1, list[0])) {
     std::string& value = saved.values[id];
     value.resize(SizeOf(id));
@@ -39,7 +39,7 @@ absl::StatusOr<arch::Registers> SaveVcpu(const Vcpu& vcpu) {
 
 // The virtual counter is among them, and so goes on from where it stood. KVM refuses an ID register
 // that claims more than the host has.
-absl::Status RestoreVcpu(const Vcpu& vcpu, const arch::Registers& saved) {
+absl::Status RestoreVcpu(const Vcpu& vcpu, const arch::StateItems& saved) {
   for (const auto& [id, value] : saved.values) {
     if ((id & KVM_REG_ARCH_MASK) != KVM_REG_ARM64) continue;
     const kvm_one_reg request = {id, AddressOf(value.data()).value()};

@@ -80,7 +80,7 @@ constexpr auto kItsRegisters = std::to_array<Register>({{kItsGroup, kGitsCbaser}
 constexpr std::array kItsControl = {Register{kItsGroup, kGitsCtlr}};
 
 absl::Status Save(const VgicDevice& device, std::span<const Register> list, uint32_t vcpu,
-                  arch::Registers& saved) {
+                  arch::StateItems& saved) {
   for (const Register& each : list) {
     const absl::StatusOr<uint64_t> value = device.Get(each.group, OfVcpu(vcpu, each.offset));
     if (value.ok()) saved.Put(each.id(), *value);
@@ -90,7 +90,7 @@ absl::Status Save(const VgicDevice& device, std::span<const Register> list, uint
 }
 
 absl::Status Restore(const VgicDevice& device, std::span<const Register> list, uint32_t vcpu,
-                     const arch::Registers& saved) {
+                     const arch::StateItems& saved) {
   for (const Register& each : list) {
     if (each.optional && !saved.values.contains(each.id())) continue;
     ASSIGN_OR_RETURN(const uint64_t value, saved.Get<uint64_t>(each.id()));
@@ -118,13 +118,13 @@ absl::Status RestoreGic(const VgicDevice& gic, const arch::BoardState& state) {
   return absl::OkStatus();
 }
 
-absl::Status SaveKernelIts(const VgicDevice& its, arch::Registers& saved) {
+absl::Status SaveKernelIts(const VgicDevice& its, arch::StateItems& saved) {
   RETURN_IF_ERROR(its.Set(KVM_DEV_ARM_VGIC_GRP_CTRL, KVM_DEV_ARM_ITS_SAVE_TABLES));
   RETURN_IF_ERROR(Save(its, kItsRegisters, 0, saved));
   return Save(its, kItsControl, 0, saved);
 }
 
-absl::Status RestoreKernelIts(const VgicDevice& its, const arch::Registers& saved) {
+absl::Status RestoreKernelIts(const VgicDevice& its, const arch::StateItems& saved) {
   RETURN_IF_ERROR(Restore(its, kItsRegisters, 0, saved));
   RETURN_IF_ERROR(its.Set(KVM_DEV_ARM_VGIC_GRP_CTRL, KVM_DEV_ARM_ITS_RESTORE_TABLES));
   return Restore(its, kItsControl, 0, saved);

@@ -161,10 +161,11 @@ void NotePause(Vcpu& vcpu) {
   IOCTL(vcpu.fd(), KVM_KVMCLOCK_CTRL).IgnoreError();
 }
 
-std::vector<uint64_t> IoctlsWhileRunning() {
-  return {KVM_KVMCLOCK_CTRL, KVM_GET_REGS,           KVM_GET_SREGS, KVM_GET_XSAVE, KVM_GET_XCRS,
-          KVM_GET_DEBUGREGS, KVM_GET_TSC_KHZ,        KVM_GET_MSRS,  KVM_GET_LAPIC, KVM_GET_IRQCHIP,
-          KVM_GET_CLOCK,     KVM_GET_MSR_INDEX_LIST, KVM_GET_PIT2};
+void Declare(confine::Needs& needs) {
+  needs.to_run.AllowIoctls({KVM_KVMCLOCK_CTRL, KVM_GET_REGS, KVM_GET_SREGS, KVM_GET_XSAVE,
+                            KVM_GET_XCRS, KVM_GET_DEBUGREGS, KVM_GET_TSC_KHZ, KVM_GET_MSRS,
+                            KVM_GET_LAPIC, KVM_GET_IRQCHIP, KVM_GET_CLOCK, KVM_GET_MSR_INDEX_LIST,
+                            KVM_GET_PIT2});
 }
 
 std::string DescribeState(const Vcpu& vcpu) {

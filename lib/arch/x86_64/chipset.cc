@@ -53,7 +53,7 @@ absl::StatusOr<arch::BoardState> PcChipset::Save(const Kvm& kvm, arch::Vcpus vcp
 }
 
 absl::Status PcChipset::RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus,
-                                     const arch::Registers& saved) {
+                                     const arch::StateItems& saved) {
   cpuid_.clear();
   while (cpuid_.size() < kMaxCpuidLeaves && saved.values.contains(kCpuidLeaves + cpuid_.size())) {
     ASSIGN_OR_RETURN(const kvm_cpuid_entry2 leaf,
@@ -68,7 +68,7 @@ absl::Status PcChipset::RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus,
 }
 
 absl::Status PcChipset::Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) {
-  const arch::Registers& saved = state.chipset;
+  const arch::StateItems& saved = state.chipset;
   RETURN_IF_ERROR(RestoreCpuid(kvm, vcpus, saved));
   for (const std::unique_ptr<Vcpu>& vcpu : vcpus)
     RETURN_IF_ERROR(RestoreVcpu(kvm, *vcpu, state.vcpus[vcpu->id()]));

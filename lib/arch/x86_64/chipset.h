@@ -20,7 +20,7 @@ class PcChipset final : public arch::Chipset {
   absl::Status Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
 
  private:
-  absl::Status RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus, const arch::Registers& saved);
+  absl::Status RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus, const arch::StateItems& saved);
 
   const Vm& vm_;
   GuestMemory& memory_;

@@ -39,7 +39,7 @@ absl::StatusOr<std::vector<uint32_t>> MsrsToSave(const Kvm& kvm) {
 }
 
 // Some can be read but never written, so one that is right already is left alone.
-absl::Status RestoreMsr(const Vcpu& vcpu, const arch::Registers& saved, uint32_t index) {
+absl::Status RestoreMsr(const Vcpu& vcpu, const arch::StateItems& saved, uint32_t index) {
   ASSIGN_OR_RETURN(const uint64_t value, saved.Get<uint64_t>(kMsr + index));
   if (GetMsr(vcpu, index).value_or(0) == value || SetMsr(vcpu, index, value))
     return absl::OkStatus();
@@ -48,7 +48,7 @@ absl::Status RestoreMsr(const Vcpu& vcpu, const arch::Registers& saved, uint32_t
 
 // By index, which puts the TSC before its deadline. Enabling asynchronous faults wakes every task
 // that waited for one, and so comes after their vector.
-absl::Status RestoreMsrs(const Vcpu& vcpu, const arch::Registers& saved) {
+absl::Status RestoreMsrs(const Vcpu& vcpu, const arch::StateItems& saved) {
   for (const auto& [id, value] : saved.values) {
     if (id >= kMsr && id != kMsr + MSR_KVM_ASYNC_PF_EN)
       RETURN_IF_ERROR(RestoreMsr(vcpu, saved, id - kMsr));
@@ -57,7 +57,7 @@ absl::Status RestoreMsrs(const Vcpu& vcpu, const arch::Registers& saved) {
   return RestoreMsr(vcpu, saved, MSR_KVM_ASYNC_PF_EN);
 }
 
-absl::Status RestoreTscRate(const Kvm& kvm, const Vcpu& vcpu, const arch::Registers& saved) {
+absl::Status RestoreTscRate(const Kvm& kvm, const Vcpu& vcpu, const arch::StateItems& saved) {
   ASSIGN_OR_RETURN(const int saved_khz, saved.Get<int>(KVM_GET_TSC_KHZ));
   ASSIGN_OR_RETURN(const int host_khz, IOCTL(vcpu.fd(), KVM_GET_TSC_KHZ));
   if (saved_khz == host_khz) return absl::OkStatus();
@@ -80,8 +80,8 @@ bool SetMsr(const Vcpu& vcpu, uint32_t index, uint64_t value) {
   return IOCTL(vcpu.fd(), KVM_SET_MSRS, msr.header()).value_or(0) == 1;
 }
 
-absl::StatusOr<arch::Registers> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu) {
-  arch::Registers saved;
+absl::StatusOr<arch::StateItems> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu) {
+  arch::StateItems saved;
   const int fd = vcpu.fd();
   // Reading these two changes the rest: one acts on an INIT, and the other puts a pending
   // exception's payload in CR2 or DR6.
@@ -105,7 +105,7 @@ absl::StatusOr<arch::Registers> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu) {
 
 // The special registers place the local APIC, whose mode gives the deadline MSR its meaning.
 // Setting the general registers clears pending exceptions, so the events come last.
-absl::Status RestoreVcpu(const Kvm& kvm, const Vcpu& vcpu, const arch::Registers& saved) {
+absl::Status RestoreVcpu(const Kvm& kvm, const Vcpu& vcpu, const arch::StateItems& saved) {
   const int fd = vcpu.fd();
   RETURN_IF_ERROR(RestoreTscRate(kvm, vcpu, saved));
   RETURN_IF_ERROR(RESTORE_IOCTL(fd, kvm_regs, REGS, saved));

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "arch/registers.h"
+#include "arch/state_items.h"
 #include "kvmcore/kvm/kvm.h"
 #include "kvmcore/kvm/vcpu.h"
 
@@ -13,7 +13,7 @@ namespace kvmcore::x86_64 {
 std::optional<uint64_t> GetMsr(const Vcpu& vcpu, uint32_t index);
 bool SetMsr(const Vcpu& vcpu, uint32_t index, uint64_t value);
 
-absl::StatusOr<arch::Registers> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu);
-absl::Status RestoreVcpu(const Kvm& kvm, const Vcpu& vcpu, const arch::Registers& saved);
+absl::StatusOr<arch::StateItems> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu);
+absl::Status RestoreVcpu(const Kvm& kvm, const Vcpu& vcpu, const arch::StateItems& saved);
 
 }  // namespace kvmcore::x86_64

@@ -8,6 +8,8 @@
 #include "base/bits.h"
 #include "base/poll_set.h"
 #include "base/status.h"
+#include "devices/block/kind.h"
+#include "devices/block/raw_image.h"
 #include "devices/block/request.h"
 #include "devices/virtio/state.h"
 
@@ -22,12 +24,13 @@ constexpr uint64_t kBatchBytes = 256_KiB;
 
 class Block final : public BlockDevice {
  public:
-  Block(std::unique_ptr<DiskImage> image, std::string serial, bool allow_io_uring)
-      : image_(std::move(image)),
+  Block(std::unique_ptr<DiskBackend> image, const std::string& id, bool allow_io_uring)
+      : id_(id),
+        image_(std::move(image)),
         io_(mailbox_, allow_io_uring, kMaxThreads),
         context_{.image = image_.get(),
                  .io = io_,
-                 .serial = std::move(serial),
+                 .serial = id,
                  .on_error = std::bind_front(&Block::ReportError, this),
                  .on_full = std::bind_front(&Block::Stall, this)} {
     context_.serial.resize(VIRTIO_BLK_ID_BYTES);
@@ -78,20 +81,31 @@ class Block final : public BlockDevice {
   void Drain(VirtioHost& /*host*/) override { AwaitIdle(); }
   void Reset() override { stalled_.clear(); }
 
-  std::string Save() const override { return StringOf(image_->size()); }
+  std::string Save() const override {
+    return StringOf(DiskState{.size = image_->size(), .modified = image_->modified()});
+  }
   absl::Status Restore(const std::string& saved) override {
-    if (saved == Save()) return absl::OkStatus();
+    const std::optional<DiskState> state = DiskState::Decode(saved);
+    if (state && state->size == image_->size()) return absl::OkStatus();
     return FailedPrecondition("{} has another size than when the snapshot was taken",
                               image_->name());
   }
 
-  void Listen(DiskListener listener) override { listener_ = std::move(listener); }
+  void OnPlugged(const Surroundings& surroundings) override {
+    on_error_ = surroundings.on_error;
+    on_no_room_ = surroundings.on_no_room;
+  }
+  void Describe(DeviceRecord& record) const override {
+    record =
+        block::Kind().Split({.path = image_->path(), .read_only = image_->read_only(), .id = id_});
+  }
+
   DiskStats stats() const override { return {.errors = errors_, .stalls = stalls_}; }
 
-  std::shared_ptr<const DiskImage> image() const override { return image_; }
+  std::shared_ptr<const DiskBackend> image() const override { return image_; }
 
   // A failing image is the likeliest reason for a new one, so its failure is only reported.
-  void Replace(std::shared_ptr<DiskImage> image) override {
+  void Replace(std::shared_ptr<DiskBackend> image) override {
     AwaitIdle();
     if (const absl::Status flushed = image_->Flush(); !flushed.ok()) ReportError(flushed);
     image_ = std::move(image);
@@ -100,29 +114,28 @@ class Block final : public BlockDevice {
   }
 
   // Writes that an earlier flush lost are gone with or without a snapshot, and do not prevent one.
-  absl::StatusOr<int64_t> Flush() override {
+  absl::Status PrepareToSave() override {
     AwaitIdle();
     const absl::Status flushed = image_->Flush();
     if (!flushed.ok()) ReportError(flushed);
-    if (!absl::IsDataLoss(flushed)) RETURN_IF_ERROR(flushed);
-    return image_->modified();
+    return absl::IsDataLoss(flushed) ? absl::OkStatus() : flushed;
   }
 
-  void Retry() override { retrying_ = !stalled_.empty(); }
+  void OnResume() override { retrying_ = !stalled_.empty(); }
 
  private:
   // Ever more rarely, or a guest could fill the log.
   void ReportError(const absl::Status& error) {
     const uint64_t count = ++errors_;
     const bool is_due = count <= kErrorsAlwaysReported || std::has_single_bit(count);
-    if (is_due && listener_.on_error) listener_.on_error(error);
+    if (is_due && on_error_) on_error_(error);
   }
 
   void Stall(const absl::Status& error, VirtioChain chain) {
     stalled_.push_back(std::move(chain));
     if (stalled_.size() > 1) return;
     ++stalls_;
-    if (listener_.on_full) listener_.on_full(error);
+    if (on_no_room_) on_no_room_(error);
   }
 
   void Start(VirtioHost& host, VirtioChain chain) {
@@ -149,8 +162,10 @@ class Block final : public BlockDevice {
     return requests != 0;
   }
 
-  std::shared_ptr<DiskImage> image_;
-  DiskListener listener_;
+  const std::string id_;
+  std::shared_ptr<DiskBackend> image_;
+  std::function<void(const absl::Status&)> on_error_;
+  std::function<void(const absl::Status&)> on_no_room_;
   std::atomic<uint64_t> errors_ = 0;
   std::atomic<uint64_t> stalls_ = 0;
   std::vector<VirtioChain> stalled_;  // The requests for which the host had no room.
@@ -163,9 +178,16 @@ class Block final : public BlockDevice {
 
 }  // namespace
 
+std::optional<DiskState> DiskState::Decode(const std::string& saved) {
+  DiskState state;
+  if (saved.size() != sizeof(state) && saved.size() != sizeof(state.size)) return std::nullopt;
+  std::ranges::copy(std::as_bytes(std::span(saved)), WritableBytesOf(state).begin());
+  return state;
+}
+
 absl::StatusOr<std::shared_ptr<BlockDevice>> OpenBlockDevice(const DiskConfig& config,
                                                              bool allow_io_uring) {
-  ASSIGN_OR_RETURN(std::unique_ptr<DiskImage> image, DiskImage::Open(config));
+  ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> image, RawImage::Open(config));
   auto block = std::make_shared<Block>(std::move(image), config.id, allow_io_uring);
   RETURN_IF_ERROR(block->status());
   return block;

@@ -16,8 +16,11 @@ absl::Status BlockRequest::Start(Context& context, VirtioChain chain) {
   }
   const Header& header = request->header_;
   if (header.type == Type::kIn || (header.type == Type::kOut && !context.write_through)) {
-    const Transfer transfer = {header.type == Type::kIn ? Direction::kRead : Direction::kWrite,
-                               context.image->fd(), header.sector * kSectorSize, request->data_};
+    const Direction direction = header.type == Type::kIn ? Direction::kRead : Direction::kWrite;
+    const Transfer transfer = {.direction = direction,
+                               .fd = context.image->direct_fd(),
+                               .offset = header.sector * kSectorSize,
+                               .buffers = request->data_};
     context.io.Start(std::move(request), transfer);
   } else {
     context.io.Start(std::move(request));
@@ -62,7 +65,7 @@ std::optional<BlockRequest::Answer> BlockRequest::PrepareDiscard() {
 }
 
 std::optional<BlockRequest::Answer> BlockRequest::CheckExtent() const {
-  const DiskImage& image = *context_.image;
+  const DiskBackend& image = *context_.image;
   const bool fits = size_ % kSectorSize == 0 && size_ <= image.size() &&
                     header_.sector <= (image.size() - size_) / kSectorSize;
   if (!fits || (image.read_only() && header_.type != Type::kIn)) return Answer::kIoError;
@@ -70,7 +73,7 @@ std::optional<BlockRequest::Answer> BlockRequest::CheckExtent() const {
 }
 
 absl::Status BlockRequest::Run() {
-  DiskImage& image = *context_.image;
+  DiskBackend& image = *context_.image;
   const uint64_t offset = header_.sector * kSectorSize;
   if (header_.type == Type::kIn) return image.Read(offset, data_);
   if (header_.type == Type::kDiscard) return image.Discard(offset, size_);

@@ -6,7 +6,7 @@
 
 #include "base/async_io.h"
 #include "base/iovecs.h"
-#include "devices/block/disk_image.h"
+#include "devices/block/backend.h"
 #include "kvmcore/devices/virtio.h"
 
 namespace kvmcore {
@@ -16,7 +16,7 @@ class BlockRequest final : public IoJob {
   static constexpr uint32_t kMaxDiscardSectors = 1 << 22;
 
   struct Context {
-    DiskImage* image;
+    DiskBackend* image;
     AsyncIo& io;
     std::string serial;
     // Hears why the host failed a request, which the guest is then told.

@@ -9,6 +9,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "confine/needs.h"
 #include "kvmcore/devices/config.h"
 #include "kvmcore/devices/virtio.h"
 
@@ -45,5 +46,8 @@ class Backend {
 
 absl::StatusOr<std::unique_ptr<Backend>> Open(const UserNetwork& config);
 absl::StatusOr<std::unique_ptr<Backend>> Open(const TapNetwork& config);
+
+void DeclareUserNetwork(confine::Needs& needs);
+void DeclareTap(confine::Needs& needs);
 
 }  // namespace kvmcore::net

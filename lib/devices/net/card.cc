@@ -19,7 +19,7 @@ constexpr size_t kNumBuffers = 10;  // In the header.
 
 constexpr int kPacketsPerTurn = 256;  // Dropped ones too, or a flood would keep the thread.
 
-class Card final : public VirtioDevice {
+class Card final : public BuiltInDevice {
  public:
   Card(std::unique_ptr<Backend> backend, const MacAddress& mac)
       : backend_(std::move(backend)), mac_(mac) {}
@@ -97,17 +97,19 @@ MacAddress MacOf(const NetworkConfig& config, size_t number) {
   return mac;
 }
 
-std::shared_ptr<VirtioDevice> MakeCard(std::unique_ptr<Backend> backend, const MacAddress& mac) {
+std::shared_ptr<BuiltInDevice> MakeCard(std::unique_ptr<Backend> backend, const MacAddress& mac) {
   return std::make_shared<Card>(std::move(backend), mac);
 }
 
-absl::StatusOr<std::shared_ptr<VirtioDevice>> OpenCard(const NetworkConfig& config, size_t number) {
-  if (config.mac && ((*config.mac)[0] & 1 || *config.mac == MacAddress{})) {
+absl::StatusOr<std::shared_ptr<BuiltInDevice>> OpenCard(const NetworkConfig& config) {
+  const MacAddress mac = MacOf(config, 0);
+  const bool is_multicast = (mac[0] & 1) != 0;
+  if (is_multicast || mac == MacAddress{}) {
     return InvalidArgument("a card's MAC address cannot be zero or multicast (an odd first byte)");
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend,
                    std::visit([](const auto& kind) { return Open(kind); }, config.backend));
-  return MakeCard(std::move(backend), MacOf(config, number));
+  return MakeCard(std::move(backend), mac);
 }
 
 }  // namespace kvmcore::net

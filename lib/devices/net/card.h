@@ -3,12 +3,14 @@
 
 #include <memory>
 
+#include "devices/built_in_device.h"
 #include "devices/net/backend.h"
 
 namespace kvmcore::net {
 
-std::shared_ptr<VirtioDevice> MakeCard(std::unique_ptr<Backend> backend, const MacAddress& mac);
-absl::StatusOr<std::shared_ptr<VirtioDevice>> OpenCard(const NetworkConfig& config, size_t number);
+std::shared_ptr<BuiltInDevice> MakeCard(std::unique_ptr<Backend> backend, const MacAddress& mac);
+// Without an address in `config`, the card gets that of a machine's first.
+absl::StatusOr<std::shared_ptr<BuiltInDevice>> OpenCard(const NetworkConfig& config);
 
 // The card's own address, or else one that is locally administered and the same on every run, so
 // that a DHCP server knows the guest again. `number` counts the machine's cards.

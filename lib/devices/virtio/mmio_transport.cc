@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/bits.h"
+#include "base/status.h"
 
 namespace kvmcore::virtio {
 namespace {
@@ -35,35 +36,46 @@ constexpr uint64_t kQueueNotify = 0x50;
 constexpr uint64_t kInterruptStatus = 0x60;
 constexpr uint64_t kInterruptAck = 0x64;
 constexpr uint64_t kSharedMemory = 0xb0;  // A length and a base, all ones where there is none.
+constexpr uint64_t kSharedMemoryEnd = 0xc0;
 constexpr uint64_t kConfig = 0x100;
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<MmioTransport>> MmioTransport::Create(
-    std::shared_ptr<VirtioDevice> device, const Environment& environment, Wiring& wiring,
-    MmioPlace place) {
+    std::unique_ptr<QueueService> service, Wiring& wiring, MmioPlace place) {
   ASSIGN_OR_RETURN(const EdgeLine line, wiring.NewEdgeLine(place.irq));
-  ASSIGN_OR_RETURN(std::unique_ptr<Runner> runner,
-                   Runner::Start(std::move(device), environment, [line](uint16_t) { line(); }));
-  RETURN_IF_ERROR(wiring.AttachDoorbell(place.base + kQueueNotify, runner->doorbell().fd()));
-  return std::unique_ptr<MmioTransport>(new MmioTransport(std::move(runner)));
+  RETURN_IF_ERROR(wiring.AttachDoorbell(place.base + kQueueNotify, service->doorbell().fd()));
+  return std::unique_ptr<MmioTransport>(new MmioTransport(std::move(service), line));
 }
 
 void MmioTransport::Read(uint64_t offset, std::span<std::byte> data) {
-  if (offset >= kConfig) runner_->ReadConfig(offset - kConfig, data);
-  if (offset == kMagicValue) StoreLittleEndian(0x7472'6976, data);  // "virt"
-  if (offset == kVersion) StoreLittleEndian(2, data);
-  if (offset == kDeviceId) StoreLittleEndian(runner_->identity().type, data);
-  if (offset == kInterruptStatus) StoreLittleEndian(runner_->interrupt_status(), data);
-  if (offset - kSharedMemory < 16) StoreLittleEndian(UINT64_MAX, data);
-  runner_->Read(kLayout, offset, data);
+  if (offset >= kConfig) {
+    controller_.ReadConfig(offset - kConfig, data);
+  } else if (offset == kMagicValue) {
+    StoreLittleEndian(0x7472'6976, data);  // "virt"
+  } else if (offset == kVersion) {
+    StoreLittleEndian(2, data);
+  } else if (offset == kDeviceId) {
+    StoreLittleEndian(controller_.service().identity().type, data);
+  } else if (offset == kInterruptStatus) {
+    StoreLittleEndian(controller_.interrupt_status(), data);
+  } else if (offset >= kSharedMemory && offset < kSharedMemoryEnd) {
+    StoreLittleEndian(UINT64_MAX, data);
+  } else {
+    controller_.Read(kLayout, offset, data);
+  }
 }
 
 void MmioTransport::Write(uint64_t offset, std::span<const std::byte> data) {
-  if (offset >= kConfig) runner_->WriteConfig(offset - kConfig, data);
-  if (offset == kQueueNotify) runner_->doorbell().Signal();
-  if (offset == kInterruptAck) runner_->interrupt_status() &= ~std::to_integer<uint8_t>(data[0]);
-  runner_->Write(kLayout, offset, data);
+  if (offset >= kConfig) {
+    controller_.service().WriteConfig(offset - kConfig, data);
+  } else if (offset == kQueueNotify) {
+    controller_.service().doorbell().Signal();
+  } else if (offset == kInterruptAck) {
+    controller_.interrupt_status() &= ~std::to_integer<uint8_t>(data[0]);
+  } else {
+    controller_.Write(kLayout, offset, data);
+  }
 }
 
 }  // namespace kvmcore::virtio

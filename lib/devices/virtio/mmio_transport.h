@@ -4,27 +4,27 @@
 #include <memory>
 
 #include "base/wiring.h"
+#include "devices/virtio/controller.h"
 #include "devices/virtio/mmio_place.h"
-#include "devices/virtio/runner.h"
 #include "kvmcore/devices/bus.h"
 
 namespace kvmcore::virtio {
 
 class MmioTransport final : public BusDevice {
  public:
-  static absl::StatusOr<std::unique_ptr<MmioTransport>> Create(std::shared_ptr<VirtioDevice> device,
-                                                               const Environment& environment,
-                                                               Wiring& wiring, MmioPlace place);
+  static absl::StatusOr<std::unique_ptr<MmioTransport>> Create(
+      std::unique_ptr<QueueService> service, Wiring& wiring, MmioPlace place);
 
   void Read(uint64_t offset, std::span<std::byte> data) override;
   void Write(uint64_t offset, std::span<const std::byte> data) override;
 
-  Runner& runner() { return *runner_; }
+  Controller& controller() { return controller_; }
 
  private:
-  explicit MmioTransport(std::unique_ptr<Runner> runner) : runner_(std::move(runner)) {}
+  MmioTransport(std::unique_ptr<QueueService> service, const EdgeLine& line)
+      : controller_(std::move(service), [line](uint16_t /*vector*/) { line(); }) {}
 
-  const std::unique_ptr<Runner> runner_;
+  Controller controller_;
 };
 
 }  // namespace kvmcore::virtio

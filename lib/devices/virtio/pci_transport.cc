@@ -1,6 +1,10 @@
 #include "devices/virtio/pci_transport.h"
 
+#include <linux/virtio_ids.h>
+
 #include <array>
+
+#include "base/status.h"
 
 namespace kvmcore::virtio {
 namespace {
@@ -52,33 +56,36 @@ size_t AddCapability(pci::ConfigSpace& config, uint8_t kind, uint8_t size, uint3
 }
 
 uint32_t ClassOf(uint16_t type) {
-  if (type == 1) return 0x02'00'00;            // Ethernet.
-  return type == 2 ? 0x01'80'00 : 0xff'00'00;  // Other storage; no class.
+  if (type == VIRTIO_ID_NET) return 0x02'00'00;    // Ethernet.
+  if (type == VIRTIO_ID_BLOCK) return 0x01'80'00;  // Other storage.
+  return 0xff'00'00;                               // No class.
+}
+
+pci::ConfigSpace HeaderFor(uint16_t type) {
+  constexpr uint16_t kVendor = 0x1af4;
+  constexpr uint16_t kFirstDeviceId = 0x1040;
+  return {kVendor, static_cast<uint16_t>(kFirstDeviceId + type), ClassOf(type)};
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PciTransport>> PciTransport::Create(
-    std::shared_ptr<VirtioDevice> device, const Environment& environment, Wiring& wiring,
-    pci::Place place) {
-  const VirtioIdentity identity = device->Identify();
-  std::vector<MsiLine> lines(std::min(identity.queues, kMaxQueues) + 1);
+    std::unique_ptr<QueueService> service, Wiring& wiring, pci::Place place) {
+  // One for each queue, and one for the configuration.
+  std::vector<MsiLine> lines(service->identity().queues + 1);
   for (MsiLine& line : lines) {
     ASSIGN_OR_RETURN(line, wiring.NewMsiLine());
   }
-  std::unique_ptr<PciTransport> transport(
-      new PciTransport(identity, wiring, place, std::move(lines)));
-  ASSIGN_OR_RETURN(transport->runner_,
-                   Runner::Start(std::move(device), environment,
-                                 std::bind_front(&pci::Msix::Signal, &transport->msix_)));
-  return transport;
+  return std::unique_ptr<PciTransport>(
+      new PciTransport(std::move(service), wiring, place, std::move(lines)));
 }
 
-PciTransport::PciTransport(const VirtioIdentity& identity, Wiring& wiring, pci::Place place,
+PciTransport::PciTransport(std::unique_ptr<QueueService> service, Wiring& wiring, pci::Place place,
                            std::vector<MsiLine> lines)
     : wiring_(wiring),
-      config_(0x1af4, 0x1040 + identity.type, ClassOf(identity.type)),
-      msix_(place.requester_id, std::move(lines)) {
+      config_(HeaderFor(service->identity().type)),
+      msix_(place.requester_id, std::move(lines)),
+      controller_(std::move(service), std::bind_front(&pci::Msix::Signal, &msix_)) {
   config_.Define(pci::kBar0, 4, place.bar.value(), static_cast<uint32_t>(~(pci::kBarSize - 1)));
   AddCapability(config_, 1, 16, kCommon, 0x38);
   AddCapability(config_, 2, 20, kNotify, 4);  // Its multiplier is 0: all queues share the address.
@@ -90,7 +97,7 @@ PciTransport::PciTransport(const VirtioIdentity& identity, Wiring& wiring, pci::
   config_.Define(proxy_capability_ + kCapabilityLength, 4, 0, UINT32_MAX);
 
   msix_capability_ = config_.AddCapability(pci::Msix::kCapabilityId, 12);
-  config_.Define(msix_capability_ + 2, 2, identity.queues,
+  config_.Define(msix_capability_ + 2, 2, controller_.service().identity().queues,
                  pci::Msix::kEnable | pci::Msix::kFunctionMask);
   config_.Define(msix_capability_ + 4, 4, kMsixTable);
   config_.Define(msix_capability_ + 8, 4, kMsixTable + pci::Msix::kPendingOffset);
@@ -136,15 +143,16 @@ void PciTransport::WriteConfig(size_t offset, std::span<const std::byte> data) {
 }
 
 void PciTransport::Configure(size_t offset, std::span<const std::byte> data) {
-  if (pci::kCommand - offset < data.size()) {
-    runner_->AllowDma((std::to_integer<uint8_t>(data[pci::kCommand - offset]) & pci::kBusMaster) !=
-                      0);
+  const bool covers_command = offset <= pci::kCommand && pci::kCommand < offset + data.size();
+  if (covers_command) {
+    const auto command = std::to_integer<uint8_t>(data[pci::kCommand - offset]);
+    controller_.service().AllowDma((command & pci::kBusMaster) != 0);
   }
   const MutexLock lock(mutex_);
   config_.Write(offset, data);
   msix_.SetControl(config_.Get(msix_capability_ + 2, 2));
   if (doorbell_bar_ && doorbell_bar_ != Decoded()) {
-    wiring_.DetachDoorbell(*doorbell_bar_ + kNotify, runner_->doorbell().fd());
+    wiring_.DetachDoorbell(*doorbell_bar_ + kNotify, doorbell().fd());
     doorbell_bar_.reset();
   }
 }
@@ -152,11 +160,10 @@ void PciTransport::Configure(size_t offset, std::span<const std::byte> data) {
 // The first notification attaches the doorbell. Doing so as soon as the BAR is decoded would cost a
 // kernel grace period each time that the guest turns decoding off to probe it.
 void PciTransport::RingDoorbell() {
-  runner_->doorbell().Signal();
+  doorbell().Signal();
   const MutexLock lock(mutex_);
   const std::optional<GuestAddress> bar = Decoded();
-  if (!doorbell_bar_ && bar &&
-      wiring_.AttachDoorbell(*bar + kNotify, runner_->doorbell().fd()).ok()) {
+  if (!doorbell_bar_ && bar && wiring_.AttachDoorbell(*bar + kNotify, doorbell().fd()).ok()) {
     doorbell_bar_ = bar;
   }
 }
@@ -165,11 +172,11 @@ void PciTransport::Read(uint64_t offset, std::span<std::byte> data) {
   if (offset >= kMsixTable) {
     msix_.Read(offset - kMsixTable, data);
   } else if (offset >= kDeviceConfig) {
-    runner_->ReadConfig(offset - kDeviceConfig, data);
+    controller_.ReadConfig(offset - kDeviceConfig, data);
   } else if (offset == kIsr) {
-    StoreLittleEndian(runner_->interrupt_status().exchange(0), data);
+    StoreLittleEndian(controller_.interrupt_status().exchange(0), data);
   } else {
-    runner_->Read(kCommonLayout, offset - kCommon, data);
+    controller_.Read(kCommonLayout, offset - kCommon, data);
   }
 }
 
@@ -179,14 +186,14 @@ void PciTransport::Write(uint64_t offset, std::span<const std::byte> data) {
   } else if (offset >= kNotify) {
     RingDoorbell();
   } else if (offset >= kDeviceConfig) {
-    runner_->WriteConfig(offset - kDeviceConfig, data);
+    controller_.service().WriteConfig(offset - kDeviceConfig, data);
   } else {
-    runner_->Write(kCommonLayout, offset - kCommon, data);
+    controller_.Write(kCommonLayout, offset - kCommon, data);
   }
 }
 
 PciState PciTransport::Save() const {
-  PciState state = {{}, msix_.Save()};
+  PciState state = {.config = {}, .vectors = msix_.Save()};
   const MutexLock lock(mutex_);
   config_.Read(0, state.config);
   return state;

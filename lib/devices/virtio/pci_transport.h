@@ -7,11 +7,11 @@
 #include "devices/pci/config_space.h"
 #include "devices/pci/msix.h"
 #include "devices/pci/root_bus.h"
-#include "devices/virtio/runner.h"
+#include "devices/virtio/controller.h"
 
 namespace kvmcore::virtio {
 
-// Beside the runner's own.
+// What PCI adds to the controller's state.
 struct PciState {
   pci::ConfigSpace::Bytes config;
   std::vector<pci::MsixVector> vectors;
@@ -19,8 +19,7 @@ struct PciState {
 
 class PciTransport final : public pci::Function {
  public:
-  static absl::StatusOr<std::unique_ptr<PciTransport>> Create(std::shared_ptr<VirtioDevice> device,
-                                                              const Environment& environment,
+  static absl::StatusOr<std::unique_ptr<PciTransport>> Create(std::unique_ptr<QueueService> service,
                                                               Wiring& wiring, pci::Place place);
 
   void ReadConfig(size_t offset, std::span<std::byte> data) override;
@@ -29,7 +28,7 @@ class PciTransport final : public pci::Function {
   void Read(uint64_t offset, std::span<std::byte> data) override;
   void Write(uint64_t offset, std::span<const std::byte> data) override;
 
-  Runner& runner() { return *runner_; }
+  Controller& controller() { return controller_; }
   PciState Save() const;
   absl::Status Restore(const PciState& state);
 
@@ -40,12 +39,13 @@ class PciTransport final : public pci::Function {
     size_t size;
   };
 
-  PciTransport(const VirtioIdentity& identity, Wiring& wiring, pci::Place place,
+  PciTransport(std::unique_ptr<QueueService> service, Wiring& wiring, pci::Place place,
                std::vector<MsiLine> lines);
 
   std::optional<Proxy> ProxyAt(size_t offset, size_t size) const;
   std::optional<GuestAddress> Decoded() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Configure(size_t offset, std::span<const std::byte> data);
+  const Event& doorbell() const { return controller_.service().doorbell(); }
   void RingDoorbell();
 
   Wiring& wiring_;
@@ -55,7 +55,7 @@ class PciTransport final : public pci::Function {
   pci::ConfigSpace config_ ABSL_GUARDED_BY(mutex_);
   std::optional<GuestAddress> doorbell_bar_ ABSL_GUARDED_BY(mutex_);  // Where it is attached.
   pci::Msix msix_;
-  std::unique_ptr<Runner> runner_;  // Last, so stopped first.
+  Controller controller_;  // Last, so stopped first.
 };
 
 }  // namespace kvmcore::virtio

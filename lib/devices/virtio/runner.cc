@@ -1,8 +1,5 @@
 #include "devices/virtio/runner.h"
 
-#include <algorithm>
-
-#include "base/bits.h"
 #include "base/poll_set.h"
 #include "base/thread.h"
 #include "devices/virtio/discard.h"
@@ -10,109 +7,80 @@
 namespace kvmcore::virtio {
 namespace {
 
-// Bits of the interrupt status.
-constexpr uint8_t kUsedBuffer = 1;
-constexpr uint8_t kConfigChange = 2;
-
-const RegisterSlot* Find(std::span<const RegisterSlot> layout, uint64_t offset, size_t size) {
-  const auto slot = std::ranges::find(layout, offset, &RegisterSlot::offset);
-  return slot != layout.end() && slot->size == size ? &*slot : nullptr;
+absl::Status CheckIdentity(const VirtioIdentity& identity) {
+  const bool type_fits = identity.type >= 1 && identity.type <= 63;
+  const bool queues_fit = identity.queues >= 1 && identity.queues <= kMaxQueues;
+  const bool features_fit = identity.features >> 24 == 0;
+  if (type_fits && queues_fit && features_fit) return absl::OkStatus();
+  return InvalidArgument("{} needs a type from 1 to 63, 1 to {} queues, and features below bit 24",
+                         identity.name, kMaxQueues);
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Runner>> Runner::Start(std::shared_ptr<VirtioDevice> device,
-                                                      const Environment& environment,
-                                                      Interrupt interrupt) {
-  std::unique_ptr<Runner> runner(new Runner(std::move(device), environment, std::move(interrupt)));
-  const VirtioIdentity& identity = runner->identity_;
-  if (identity.type < 1 || identity.type > 63 || identity.queues < 1 ||
-      identity.queues > kMaxQueues || identity.features >> 24 != 0) {
-    return InvalidArgument(
-        "{} needs a type from 1 to 63, 1 to {} queues, and features below bit 24", identity.name,
-        kMaxQueues);
-  }
+                                                      const Environment& environment) {
+  std::unique_ptr<Runner> runner(new Runner(std::move(device), environment));
+  RETURN_IF_ERROR(CheckIdentity(runner->identity_));
   RETURN_IF_ERROR(runner->doorbell_.status());
   RETURN_IF_ERROR(runner->mailbox_.status());
-  runner->state_.queues.resize(identity.queues);
-  ASSIGN_OR_RETURN(runner->thread_, StartThread(fmt::format("virtio-{}", identity.type),
-                                                [self = runner.get()] { self->Run(); }));
+  const std::string name = fmt::format("virtio-{}", runner->identity_.type);
+  ASSIGN_OR_RETURN(runner->thread_, StartThread(name, [self = runner.get()] { self->Run(); }));
   return runner;
 }
 
-Runner::Runner(std::shared_ptr<VirtioDevice> device, Environment environment, Interrupt interrupt)
-    : device_(std::move(device)),
-      environment_(std::move(environment)),
-      interrupt_(std::move(interrupt)) {}
-
 Runner::~Runner() {
-  if (thread_.joinable()) mailbox_.Post([this] { closing_ = true; });
+  if (thread_.joinable()) Post([this] { closing_ = true; });
 }
 
 void Runner::Run() {
   PollSet poller;
   while (!closing_) {
-    if (serving() && Turn()) poller.WakeWithin({});
-    if (serving()) device_->Watch(poller);
+    if (is_serving() && Turn()) poller.WakeWithin({});
+    if (is_serving()) device_->Watch(poller);
     poller.Add(doorbell_.fd(), POLLIN, [this](int) { doorbell_.Clear(); });
     // Last, since a reset does away with what the device's callbacks use.
     poller.Add(mailbox_.fd(), POLLIN, [this](int) { mailbox_.Drain(); });
     poller.Wait();
   }
-  Reset();
+  ForgetDriver();
 }
 
 bool Runner::Turn() {
   device_->Serve(*this);
-  bool again = false;
-  for (Queue& queue : queues_) again |= queue.EndTurn();
-  if (state_.status & kNeedsReset) {
+  bool has_more = false;
+  for (Queue& queue : queues_) has_more |= queue.EndTurn();
+  if (failed_) {
     Drain();
     device_->Reset();
   }
-  return again;
+  return has_more;
 }
 
-void Runner::Activate() {
-  for (size_t i = 0; i < state_.queues.size(); ++i) {
-    queues_.emplace_back(
-        environment_.memory, environment_.pager, state_.queues[i], features(),
-        Queue::Callbacks{
-            .interrupt = [this, i] { Raise(kUsedBuffer, state_.queues[i].vector); },
-            .fail = [this,
-                     i](const auto& why) { Fail(WithContext(fmt::format("queue {}", i), why)); },
-            .wake = [this] { doorbell_.Signal(); }});
-  }
-  device_->Activate(*this);
+void Runner::AddQueue(const QueueState& state) {
+  const size_t index = queues_.size();
+  const auto fail = [this, index](const absl::Status& why) {
+    Fail(WithContext(fmt::format("queue {}", index), why));
+  };
+  const Queue::Callbacks callbacks = {
+      .interrupt = [this, index] { listener_->OnUsedBuffers(index); },
+      .fail = fail,
+      .wake = [this] { doorbell_.Signal(); }};
+  queues_.emplace_back(environment_.memory, environment_.pager, state, features_, callbacks);
 }
 
 void Runner::Drain() {
-  if (queues_.empty()) return;
+  if (!is_active()) return;
   device_->Drain(*this);
-  for (size_t i = 0; i < queues_.size(); ++i) {
-    queues_[i].Publish();
-    state_.queues[i].position = queues_[i].position();
-    state_.queues[i].unanswered = queues_[i].unanswered();
-  }
+  for (Queue& queue : queues_) queue.Publish();
 }
 
-void Runner::Reset() {
+void Runner::ForgetDriver() {
   for (Queue& queue : queues_) queue.Stop();
   Drain();
-  if (!queues_.empty()) device_->Reset();
+  if (is_active()) device_->Reset();
   queues_.clear();
-  state_ = {.queues = std::vector<QueueState>(identity_.queues)};
-  interrupt_status_ = 0;
-}
-
-void Runner::Raise(uint8_t cause, uint16_t vector) {
-  interrupt_status_ |= cause;
-  interrupt_(vector);
-}
-
-void Runner::NotifyConfigChange() {
-  ++state_.config_generation;
-  Raise(kConfigChange, state_.config_vector);
+  failed_ = false;
 }
 
 absl::Status Runner::Discard(GuestRange range) {
@@ -120,90 +88,75 @@ absl::Status Runner::Discard(GuestRange range) {
 }
 
 void Runner::Fail(const absl::Status& why) {
-  if (state_.status & kNeedsReset) return;
-  state_.status |= kNeedsReset;
+  if (std::exchange(failed_, true)) return;
   for (Queue& queue : queues_) queue.Stop();
   if (environment_.on_failure) {
     environment_.on_failure(WithContext(identity_.name + " needs a reset", why));
   }
-  Raise(kConfigChange, state_.config_vector);
+  listener_->OnFailure();
 }
 
-void Runner::Read(std::span<const RegisterSlot> layout, uint64_t offset,
-                  std::span<std::byte> data) {
-  const RegisterSlot* slot = Find(layout, offset, data.size());
-  if (slot == nullptr) return;
-  Call([&] { StoreLittleEndian(ReadRegister(state_, offered_, slot->name), data); });
+std::string Runner::Config() {
+  std::string config;
+  Call([&] { config = device_->Config(); });
+  return config;
 }
 
-void Runner::Write(std::span<const RegisterSlot> layout, uint64_t offset,
-                   std::span<const std::byte> data) {
-  const RegisterSlot* slot = Find(layout, offset, data.size());
-  if (slot == nullptr) return;
-  Call([&, value = static_cast<uint32_t>(LoadLittleEndian(data))] {
-    if (slot->name == Register::kStatus && value == 0) Reset();
-    WriteRegister(state_, offered_, slot->name, value);
-    if (state_.status & kDriverOk && queues_.empty()) Activate();
-    const size_t selected = state_.queue_select;
-    if (selected < queues_.size() && !state_.queues[selected].ready) queues_[selected].Stop();
-  });
-}
-
-void Runner::ReadConfig(uint64_t offset, std::span<std::byte> data) {
+void Runner::WriteConfig(uint64_t offset, std::span<const std::byte> bytes) {
   Call([&] {
-    const std::string config = device_->Config();
-    if (offset < config.size())
-      config.copy(reinterpret_cast<char*>(data.data()), data.size(), offset);
+    if (offset + bytes.size() <= device_->Config().size()) device_->WriteConfig(offset, bytes);
   });
 }
 
-void Runner::WriteConfig(uint64_t offset, std::span<const std::byte> data) {
+void Runner::Activate(uint64_t features, std::span<const QueueState> queues) {
   Call([&] {
-    if (offset + data.size() <= device_->Config().size()) device_->WriteConfig(offset, data);
+    features_ = features;
+    for (const QueueState& state : queues) AddQueue(state);
+    device_->Activate(*this);
   });
+}
+
+void Runner::StopQueue(size_t queue) {
+  Call([&] {
+    if (queue < queues_.size()) queues_[queue].Stop();
+  });
+}
+
+void Runner::Reset() {
+  Call([this] { ForgetDriver(); });
 }
 
 void Runner::AllowDma(bool allowed) {
   Call([&] {
-    if (std::exchange(dma_allowed_, allowed) && !allowed) Drain();
+    const bool was_allowed = std::exchange(dma_allowed_, allowed);
+    if (was_allowed && !allowed) Drain();
   });
 }
 
-State Runner::Suspend() {
-  State saved;
-  Call([&] {
+void Runner::Suspend() {
+  Call([this] {
     suspended_ = true;
     Drain();
-    saved = state_;
-    saved.interrupt_status = interrupt_status_;
-    saved.device = device_->Save();
   });
-  return saved;
 }
 
 void Runner::Resume() {
-  mailbox_.Post([this] { suspended_ = false; });
+  Post([this] { suspended_ = false; });
 }
 
-// The rings and vectors are checked where a driver's are, when they are used.
-absl::Status Runner::Restore(const State& state) {
-  const auto is_overfull = [](const QueueState& queue) {
-    return queue.unanswered.size() > kMaxQueueSize;
-  };
-  if (state.queues.size() != identity_.queues || std::ranges::any_of(state.queues, is_overfull) ||
-      (state.status & (kFeaturesOk | kDriverOk) &&
-       !AreAcceptable(state.driver_features, offered_))) {
-    return InvalidArgument("the saved queues or features are not those of {}", identity_.name);
-  }
-  absl::Status restored;
+void Runner::Save(State& state) {
   Call([&] {
-    restored = device_->Restore(state.device);
-    if (!restored.ok()) return;
-    suspended_ = true;
-    state_ = state;
-    interrupt_status_ = state.interrupt_status;
-    if (state_.status & kDriverOk) Activate();
+    state.device = device_->Save();
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      state.queues[i].position = queues_[i].position();
+      state.queues[i].unanswered = queues_[i].unanswered();
+    }
   });
+}
+
+absl::Status Runner::Restore(const std::string& device_state) {
+  absl::Status restored;
+  Call([&] { restored = device_->Restore(device_state); });
   return restored;
 }
 

@@ -1,17 +1,15 @@
-// Runs one device on a thread of its own. That thread owns the device, its queues and its
-// registers, so they need no lock: a vCPU that touches a register waits for it. Thread-safe.
+// Serves a `VirtioDevice`'s queues on a thread of its own. That thread owns the device and its
+// queues, so they need no lock. Thread-safe.
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <thread>
 
-#include "base/event.h"
 #include "base/mailbox.h"
 #include "devices/virtio/queue.h"
-#include "devices/virtio/registers.h"
+#include "devices/virtio/queue_service.h"
 
 namespace kvmcore::virtio {
 
@@ -22,75 +20,65 @@ struct Environment {
   std::function<void(const absl::Status&)> on_failure = {};
 };
 
-class Runner final : VirtioHost {
+class Runner final : public QueueService, private VirtioHost {
  public:
-  // Called on the device's thread, with the MSI-X vector that the driver chose.
-  using Interrupt = std::function<void(uint16_t vector)>;
-
   static absl::StatusOr<std::unique_ptr<Runner>> Start(std::shared_ptr<VirtioDevice> device,
-                                                       const Environment& environment,
-                                                       Interrupt interrupt);
-  ~Runner();
-
-  const VirtioIdentity& identity() const { return identity_; }
-  // One serves every queue, since a look at an idle queue costs less than telling them apart.
-  const Event& doorbell() const { return doorbell_; }
-  std::atomic<uint8_t>& interrupt_status() { return interrupt_status_; }
-
-  // An access that is not exactly one of `layout` reads zeros and writes nothing.
-  void Read(std::span<const RegisterSlot> layout, uint64_t offset, std::span<std::byte> data);
-  void Write(std::span<const RegisterSlot> layout, uint64_t offset,
-             std::span<const std::byte> data);
-  void ReadConfig(uint64_t offset, std::span<std::byte> data);
-  void WriteConfig(uint64_t offset, std::span<const std::byte> data);
+                                                       const Environment& environment);
+  ~Runner() override;
 
   // Runs `task` on the device's thread, between turns, and waits for it.
   void Call(const std::function<void()>& task) { mailbox_.Call(thread_, task); }
-
   // The same, without waiting.
   void Post(std::function<void()> task) { mailbox_.Post(std::move(task)); }
 
-  // PCI's Bus Master Enable, which Linux clears before it starts another kernel.
-  void AllowDma(bool allowed);
-
-  // Finishes the requests in flight, and then touches no guest memory until `Resume`.
-  State Suspend();
-  void Resume();  // Does not wait.
-  // For a device that the guest has not used yet. Leaves it suspended.
-  absl::Status Restore(const State& state);
+  void Connect(Listener& listener) override { listener_ = &listener; }
+  const VirtioIdentity& identity() const override { return identity_; }
+  // One serves every queue, since a look at an idle queue costs less than telling them apart.
+  const Event& doorbell() const override { return doorbell_; }
+  void Resume() override;
+  std::string Config() override;
+  void WriteConfig(uint64_t offset, std::span<const std::byte> bytes) override;
+  void Activate(uint64_t features, std::span<const QueueState> queues) override;
+  void StopQueue(size_t queue) override;
+  void Reset() override;
+  void AllowDma(bool allowed) override;
+  void Suspend() override;
+  void Save(State& state) override;
+  absl::Status Restore(const std::string& device_state) override;
 
  private:
-  Runner(std::shared_ptr<VirtioDevice> device, Environment environment, Interrupt interrupt);
+  Runner(std::shared_ptr<VirtioDevice> device, Environment environment)
+      : device_(std::move(device)), environment_(std::move(environment)) {}
+
+  // The rest are for the device's thread.
 
   VirtioQueue& queue(size_t index) override { return queues_.at(index); }
-  uint64_t features() const override { return state_.driver_features; }
-  void NotifyConfigChange() override;
+  uint64_t features() const override { return features_; }
+  void NotifyConfigChange() override { listener_->OnConfigChange(); }
   absl::Status Discard(GuestRange range) override;
   void Fail(const absl::Status& why) override;
 
-  bool serving() const {
-    return !queues_.empty() && dma_allowed_ && !suspended_ && !(state_.status & kNeedsReset);
-  }
+  bool is_active() const { return !queues_.empty(); }
+  bool is_serving() const { return is_active() && dma_allowed_ && !suspended_ && !failed_; }
   void Run();
+  // Lets the device do what it can. Returns whether it should have another turn without waiting.
   bool Turn();
-  void Activate();
+  void AddQueue(const QueueState& state);
   void Drain();
-  void Reset();
-  void Raise(uint8_t cause, uint16_t vector);
+  void ForgetDriver();
 
   const std::shared_ptr<VirtioDevice> device_;
   const VirtioIdentity identity_ = device_->Identify();
-  const uint64_t offered_ = identity_.features | kVersion1 | kIndirectDescriptors | kEventIndex;
   const Environment environment_;
-  const Interrupt interrupt_;
   const Event doorbell_;
   Mailbox mailbox_;
-  std::atomic<uint8_t> interrupt_status_ = 0;
+  Listener* listener_ = nullptr;
 
-  State state_;
-  std::deque<Queue> queues_;  // Empty unless the device is active.
+  uint64_t features_ = 0;
+  std::deque<Queue> queues_;
   bool dma_allowed_ = true;
   bool suspended_ = false;
+  bool failed_ = false;
   bool closing_ = false;
   std::jthread thread_;
 };

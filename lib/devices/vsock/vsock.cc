@@ -34,7 +34,7 @@ struct SavedVsock {
   uint32_t awaited_buffers = 0;
 };
 
-class Vsock final : public VirtioDevice {
+class Vsock final : public BuiltInDevice {
  public:
   Vsock(VsockConfig config, std::unique_ptr<UnixListener> listener)
       : config_(std::move(config)),
@@ -185,7 +185,7 @@ class Vsock final : public VirtioDevice {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<VirtioDevice>> Open(const VsockConfig& config) {
+absl::StatusOr<std::shared_ptr<BuiltInDevice>> Open(const VsockConfig& config) {
   if (config.guest_cid <= kHostCid || config.guest_cid == UINT32_MAX) {
     return InvalidArgument("a guest's CID is from 3 to {}, not {}", UINT32_MAX - 1,
                            config.guest_cid);

@@ -5,13 +5,13 @@
 
 #include <absl/status/statusor.h>
 
+#include "devices/built_in_device.h"
 #include "kvmcore/devices/config.h"
-#include "kvmcore/devices/virtio.h"
 
 namespace kvmcore::vsock {
 
 inline constexpr size_t kMaxConnections = 1024;
 
-absl::StatusOr<std::shared_ptr<VirtioDevice>> Open(const VsockConfig& config);
+absl::StatusOr<std::shared_ptr<BuiltInDevice>> Open(const VsockConfig& config);
 
 }  // namespace kvmcore::vsock

@@ -91,5 +91,31 @@ TEST(Confinement, AClientCannotNameTheKernelsFilesOrLeaveTheAllowedDirectories) 
   EXPECT_THAT(vmm.Ctl({"snapshot", outside.path() / "saved"}).err, HasSubstr("Permission denied"));
 }
 
+TEST(Confinement, EveryDeviceIsSetUpWithOnlyTheFilesThatItDeclares) {
+  const ScratchDirectory files;
+  const Outcome outcome =
+      Execute({VmmPath(), "run", "--kernel", GuestPath("stop"), "--disk", files.Write("disk", "x"),
+               "--net", "user", "--vsock", files.path() / "v", "--entropy", "--balloon",
+               "--hotplug-memory", "1G", "--memory-limit", "32M"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.err, "");
+}
+
+TEST(Confinement, AFileThatAFlagNamesNeedsNoAllowedDirectory) {
+  const ScratchDirectory allowed;
+  const ScratchDirectory other;
+  const std::string kernel = allowed.Write("kernel", ReadFile(GuestPath("counter")));
+  const std::string config = other.Write(
+      "vm.json", fmt::format(R"({{"boot-source": {{"kernel_image_path": "{}"}}}})", kernel));
+  const ServedVmm first({VmmPath(), "--allow-dir", allowed.path(), "--config-file", config,
+                         "--log-path", other.path() / "log", "--metrics-path", other.path() / "m"});
+  ASSERT_EQ(first.Ctl({"snapshot", allowed.path() / "saved"}).status, 0);
+  EXPECT_THAT(ReadFile(other.path() / "log"), HasSubstr("started"));
+
+  const ServedVmm second(
+      {VmmPath(), "restore", allowed.path() / "saved", "--allow-dir", other.path()});
+  EXPECT_THAT(Must(second.Call("GET", "/")), HasSubstr("Running"));
+}
+
 }  // namespace
 }  // namespace kvmcore

@@ -1,7 +1,7 @@
 // Sends requests of any content to the devices that read them, and restores those from any state.
-#include "devices/balloon.h"
+#include "devices/balloon/balloon.h"
 #include "devices/block/block.h"
-#include "devices/memory_plug.h"
+#include "devices/hotplug/memory_plug.h"
 #include "devices/vsock/vsock.h"
 #include "fuzz/targets.h"
 #include "support/files.h"

@@ -1,6 +1,6 @@
 // Plays a hostile guest against an ITS's registers, queue and tables, as `input` dictates.
 #include "fuzz/targets.h"
-#include "support/its_driver.h"
+#include "support/gic.h"
 
 namespace kvmcore::fuzz {
 namespace {

@@ -2,9 +2,10 @@
 #include <zstd.h>
 
 #include "fuzz/targets.h"
+#include "machine/blueprint.h"
 #include "machine/config_rules.h"
-#include "machine/guest_ram.h"
 #include "machine/saved_state.h"
+#include "snapshot/state_file.h"
 #include "snapshot/working_set.h"
 #include "support/files.h"
 #include "support/must.h"
@@ -21,7 +22,9 @@ bool DecodeState(const std::string& bytes) {
   if (!state.ok()) return false;
   Require(Decode(Encode(*state)).ok());
   Uart::Create({})->Restore(state->console).IgnoreError();
-  const auto config = Resolve(state->config, absl::UnavailableError("no KVM"));
+  MachineConfig saved;
+  if (!ApplyShape(state->shape, state->former_bindings, saved).ok()) return false;
+  const auto config = Complete(saved, absl::UnavailableError("no KVM"));
   if (config.ok()) Require(RamLayout(*config).size <= kMaxMemory);
   return true;
 }

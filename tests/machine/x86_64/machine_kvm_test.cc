@@ -81,7 +81,7 @@ TEST(Machine, NoTwoDisksShareAnId) {
                   {.path = image, .read_only = true, .id = "disk0"}};
   EXPECT_EQ(Must(Machine::Create(config))->config().disks[0].id, "disk1");
   config.disks[0].id = "disk0";
-  EXPECT_THAT(Machine::Create(config), FailsWith("two disks have the id 'disk0'"));
+  EXPECT_THAT(Machine::Create(config), FailsWith("the id 'disk0'"));
 }
 
 TEST(Machine, RefusesWhatIsOutOfBounds) {
@@ -96,7 +96,7 @@ TEST(Machine, RefusesWhatIsOutOfBounds) {
 
   MachineConfig config = Guest("stop");
   config.kick_signal = SIGKILL;
-  EXPECT_THAT(Must(Machine::Create(config))->Run(), FailsWith("cannot kick"));
+  EXPECT_THAT(Must(Machine::Create(config))->Run(), FailsAs(Code::kInvalidArgument, "kick"));
 }
 
 TEST(Machine, PausesResumesAndStops) {
@@ -104,7 +104,7 @@ TEST(Machine, PausesResumesAndStops) {
   EXPECT_EQ(machine->state(), MachineState::kCreated);
   machine->Pause();
   ASSERT_OK(machine->Start());
-  EXPECT_THAT(machine->Start(), FailsWith("started before"));
+  EXPECT_THAT(machine->Start(), FailsAs(Code::kFailedPrecondition));
   for (int round = 0; round < 3; ++round) {
     EXPECT_EQ(machine->state(), MachineState::kPaused);
     EXPECT_TRUE(StandsStill(*machine));

@@ -1,6 +1,6 @@
 #include <sys/fsuid.h>
 
-#include "paging/fixture.h"
+#include "paging/pager_fixture.h"
 #include "support/process.h"
 #include "support/scheduler.h"
 #include "support/toucher.h"
@@ -35,7 +35,7 @@ TEST(PagedMachine, StopsWithItsSwapsError) {
   swap->on_read = [](uint64_t, uint64_t) { return absl::InternalError("bad sector"); };
   const auto machine = Must(Machine::Create(PagedToucher(swap)));
   Toucher(machine->memory()).Order(kArea);
-  EXPECT_THAT(machine->Run(), FailsWith("guest memory is lost: bad sector"));
+  EXPECT_THAT(machine->Run(), FailsAs(Code::kInternal, "bad sector"));
 }
 
 TEST(PagedMachine, TheGuestGetsAsynchronousFaultsOnlyIfAllowed) {

@@ -75,8 +75,7 @@ TEST_F(Saved, AGuestGoesOnFromWhereItWasHoweverItIsRestored) {
 
 TEST_F(Saved, ADiffHoldsWhatTheGuestAndTheHostWroteAbove4GiBToo) {
   const auto machine = Start({.memory = 4_GiB + 4_KiB});
-  EXPECT_THAT(machine->Save(shelf["early"], {.diff = true}),
-              FailsWith("needs an earlier snapshot"));
+  EXPECT_THAT(machine->Save(shelf["early"], {.diff = true}), FailsAs(Code::kFailedPrecondition));
   ASSERT_OK(machine->Save(shelf["base"], {}));
   Touch(*machine, {GuestAddress(4_GiB), 1_GiB}, 1_MiB);
   Poke(machine->memory(), GuestAddress(5_GiB), 7);
@@ -91,12 +90,13 @@ TEST_F(Saved, ASnapshotThatADiffNeedsIsNotReplaced) {
   const auto machine = Start();
   ASSERT_OK(machine->Save(shelf["base"], {}));
   ASSERT_OK(machine->Save(shelf["diff"], {.diff = true}));
-  EXPECT_THAT(machine->Save(shelf["base"], {}), FailsWith("a diff needs"));
+  EXPECT_THAT(machine->Save(shelf["base"], {}), FailsAs(Code::kInvalidArgument, "diff"));
   remove(shelf["diff"].memory);
-  EXPECT_THAT(machine->Save(shelf["next"], {.diff = true}), FailsWith("parent is gone"));
+  EXPECT_THAT(machine->Save(shelf["next"], {.diff = true}),
+              FailsAs(Code::kFailedPrecondition, "parent"));
   EXPECT_OK(machine->Save(shelf["base"], {}));
   machine->Stop();
-  EXPECT_THAT(machine->Save(shelf["next"], {}), FailsWith("has stopped"));
+  EXPECT_THAT(machine->Save(shelf["next"], {}), FailsAs(Code::kFailedPrecondition, "stopped"));
 }
 
 TEST_F(Saved, NoOutputIsLostOrRepeated) {
@@ -148,6 +148,19 @@ TEST_F(Saved, ARestoreThatIsCutShortLeavesAWorkingSetThatTheNextAddsTo) {
   EXPECT_TRUE(Eventually([&] { return machine->pager()->stats().loaded * kFrameSize >= 1_MiB; }));
 }
 
+TEST_F(Saved, TimeThatAGuestIsPausedDoesNotEndItsRecording) {
+  ASSERT_OK(Start()->Save(shelf["a"], {}));
+  constexpr std::chrono::seconds kTime(1);
+  {
+    const auto machine = Must(Restore("a", {.record_time = kTime}));
+    Touch(*machine, {});
+    machine->Pause();
+    std::this_thread::sleep_for(kTime + std::chrono::milliseconds(100));
+  }
+  Touch(*Must(Restore("a")), kArea, 1_MiB);
+  EXPECT_GT(std::filesystem::file_size(shelf["a"].memory.native() + ".working-set"), 1_MiB);
+}
+
 TEST_F(Saved, ADiffIsCompleteThoughTheEmbedderClearedDirtyLogging) {
   const auto machine = Start();
   ASSERT_OK(machine->Save(shelf["base"], {}));
@@ -165,7 +178,8 @@ TEST_F(Saved, ADiffIsCompleteThoughTheEmbedderClearedDirtyLogging) {
 TEST_F(Saved, AStopEndsASaveThatIsUnderWay) {
   const auto machine = Start({.memory = 1_GiB});
   const Progress stop = [&](uint64_t, uint64_t) { machine->Stop(); };
-  EXPECT_THAT(machine->Save(shelf["a"], {.progress = stop}), FailsWith("has stopped"));
+  EXPECT_THAT(machine->Save(shelf["a"], {.progress = stop}),
+              FailsAs(Code::kFailedPrecondition, "stopped"));
   EXPECT_TRUE(is_empty(shelf["a"].state.parent_path()));
 }
 
@@ -233,7 +247,7 @@ TEST_F(Saved, ADamagedChunkStopsTheMachineWhenItIsRead) {
   const auto machine = Must(Restore("a"));
   Touch(*machine, {kArea.start, 1_MiB});
   Toucher(machine->memory()).Order({GuestAddress(30_MiB), 4_KiB});
-  EXPECT_THAT(machine->Wait(), FailsWith("is damaged in the chunk for offset 0x1e00000"));
+  EXPECT_THAT(machine->Wait(), FailsAs(Code::kDataLoss, "0x1e00000"));
 }
 
 TEST_F(Saved, AnotherMachineOrHostIsRefusedByName) {
@@ -241,23 +255,23 @@ TEST_F(Saved, AnotherMachineOrHostIsRefusedByName) {
   const Snapshot original = Must(Snapshot::Open(shelf["a"]));
   MachineConfig config = original.config();
   config.entropy = true;
-  EXPECT_THAT(Machine::Restore(original, config), FailsWith("other devices"));
+  EXPECT_THAT(Machine::Restore(original, config), FailsAs(Code::kInvalidArgument, "devices"));
   config.vcpus = 2;
-  EXPECT_THAT(Machine::Restore(original, config), FailsWith("cannot change the vCPUs"));
+  EXPECT_THAT(Machine::Restore(original, config), FailsAs(Code::kInvalidArgument, "vCPUs"));
 
   const auto changed = [&](const std::function<void(SavedState&)>& change) {
     RewriteState(shelf["a"], shelf["b"], change);
     return Restore("b");
   };
   EXPECT_THAT(changed([](SavedState& state) { state.architecture = "arm64"; }),
-              FailsWith("is for 'arm64', but this host is x86_64"));
+              FailsAs(Code::kFailedPrecondition, "'arm64'"));
   EXPECT_THAT(changed([](SavedState& state) { state.board.vcpus[0].values.clear(); }),
-              FailsWith("the saved state lacks"));
+              FailsAs(Code::kDataLoss));
   // Every bit of CPUID leaf 1's ECX.
   EXPECT_THAT(changed([](SavedState& state) {
                 state.board.chipset.values[0x301].replace(20, 4, 4, '\xff');
               }),
-              FailsWith("this host lacks"));
+              FailsAs(Code::kFailedPrecondition, "CPUID"));
 }
 
 }  // namespace

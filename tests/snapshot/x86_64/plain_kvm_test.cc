@@ -83,5 +83,27 @@ TEST_F(PlainFiles, ADiffAloneIsNotTakenForTheWholeMemory) {
   EXPECT_THAT(Snapshot::Open(shelf["diff"]), FailsWith("base/memory"));
 }
 
+TEST_F(PlainFiles, ADiffThatReusesAnEarlierOnesNameIsStillADiff) {
+  const auto machine = SaveAndChange(true);
+  for (const char* name : {"first", "second", "first"}) ASSERT_OK(machine->Save(shelf[name], diff));
+  EXPECT_THAT(DataOf(shelf["first"].memory),
+              ElementsAre(Extent{kZeroed, kFrameSize}, Extent{kAdded, kFrameSize}));
+}
+
+TEST_F(PlainFiles, AChainStaysGoodWhenAClientMergesPartOfIt) {
+  const auto machine = SaveAndChange(true);
+  Poke(machine->memory(), GuestAddress(kKept + kFrameSize), 4);  // In the same chunk.
+  ASSERT_OK(machine->Save(shelf["diff"], diff));
+  Rebase(shelf["base"].memory, shelf["diff"].memory);
+  ASSERT_OK(machine->Save(shelf["next"], {.diff = true}));
+  ExpectTheChangedGuest(shelf["next"]);
+}
+
+TEST_F(PlainFiles, AnotherSnapshotsMemoryIsRefused) {
+  ASSERT_OK(SaveAndChange(true)->Save(shelf["later"], {.plain = true}));
+  EXPECT_THAT(Snapshot::Open({.state = shelf["base"].state, .memory = shelf["later"].memory}),
+              FailsAs(Code::kDataLoss, "snapshot"));
+}
+
 }  // namespace
 }  // namespace kvmcore

@@ -154,6 +154,18 @@ TEST_F(SnapshotRoutes, LoadsThroughAFaultHandler) {
   ExpectItToCountOn(vmm, "Full");
 }
 
+// In a PID namespace of its own, as in a jail, where that is allowed and the kernel can tell of a
+// process outside it.
+std::vector<std::string> JailedIfPossible(const std::string& program) {
+  constexpr int kPeerPidfd = 77;
+  const Fd probe = Endpoint::Unix("").Open();
+  int pidfd = -1;
+  socklen_t size = sizeof(pidfd);
+  getsockopt(probe.get(), SOL_SOCKET, kPeerPidfd, &pidfd, &size);  // It has no peer, and fails.
+  if (errno == ENOPROTOOPT || Execute({"unshare", "--pid", "true"}).status != 0) return {program};
+  return {"unshare", "--pid", "--fork", "--kill-child", program};
+}
+
 TEST_F(SnapshotRoutes, AFaultHandlerThatDiesStopsTheMachineWithAnError) {
   SaveACounter();
   const Endpoint endpoint = Endpoint::Unix(Path("handler"));
@@ -168,7 +180,7 @@ TEST_F(SnapshotRoutes, AFaultHandlerThatDiesStopsTheMachineWithAnError) {
   char byte = 0;
   MustSucceed(read(listening.reader.get(), &byte, 1), "read");
 
-  ServedVmm vmm({VmmPath()});
+  ServedVmm vmm(JailedIfPossible(VmmPath()));
   Load(vmm, "Uffd", Path("handler")).IgnoreError();  // KVM may touch memory even now.
   vmm.Ctl({"resume"});
   const Outcome outcome = vmm.process.Wait();

@@ -71,6 +71,18 @@ TEST(VmmEnding, SigtermEndsAWaitForTheConfigurationFile) {
   EXPECT_EQ(vmm.Wait().status, 0);
 }
 
+TEST(VmmEnding, TheLogSaysHowTheGuestEnded) {
+  const ScratchDirectory files;
+  const std::string log = files.path() / "log";
+  for (const auto& [way, words] : {std::pair("power", "powered off"), {"acpi", "rebooted"}}) {
+    const std::string config =
+        fmt::format(R"({{"boot-source": {{"kernel_image_path": "{}", "boot_args": "{}"}}}})",
+                    GuestPath("stop"), way);
+    Execute({VmmPath(), "--no-api", "--log-path", log, "--config-file", files.Write("vm", config)});
+    EXPECT_THAT(ReadFile(log), HasSubstr(words));
+  }
+}
+
 TEST(VmmEnding, AnErrorThatEndsTheRunReachesTheLog) {
   ServedVmm vmm({VmmPath()});
   const std::string log = vmm.files.path() / "log";

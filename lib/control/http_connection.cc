@@ -1,0 +1,105 @@
+#include "control/http_connection.h"
+
+#include "base/status.h"
+
+namespace kvmcore::control {
+namespace {
+
+// Whether the client sent something that we cannot read, and did not merely go away.
+bool IsBadRequest(const ErrorCode& error) {
+  const bool is_the_parsers = error.category() == ErrorCode(http::error::bad_method).category();
+  return is_the_parsers && error != http::error::end_of_stream &&
+         error != http::error::partial_message;
+}
+
+}  // namespace
+
+void HttpConnection::Start(const Fd& socket) {
+  const ErrorCode error = Attach(socket, stream_);
+  if (!error) ReadHeader();
+}
+
+std::function<void(ErrorCode, size_t)> HttpConnection::Then(void (HttpConnection::*step)()) {
+  return [self = shared_from_this(), step](const ErrorCode& error, size_t /*bytes*/) {
+    if (!self->is_open()) return;
+    self->last_heard_ = Clock::now();
+    if (error) {
+      self->OnError(error);
+    } else {
+      std::invoke(step, *self);
+    }
+  };
+}
+
+void HttpConnection::ReadHeader() {
+  http::request_parser<http::string_body>& parser = parser_.emplace();
+  parser.header_limit(HttpServer::kMaxHeaderSize);
+  parser.body_limit(max_body_size_);
+  http::async_read_header(stream_, input_, parser, Then(&HttpConnection::InviteBody));
+}
+
+// curl, for one, holds a large body back until it is asked for.
+void HttpConnection::InviteBody() {
+  if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
+    ReadBody();
+    return;
+  }
+  response_ = {};
+  response_.result(http::status::continue_);
+  http::async_write(stream_, response_, Then(&HttpConnection::ReadBody));
+}
+
+void HttpConnection::ReadBody() {
+  http::async_read(stream_, input_, *parser_, Then(&HttpConnection::HandOverRequest));
+}
+
+void HttpConnection::HandOverRequest() {
+  http::request<http::string_body> message = parser_->release();
+  keep_alive_ = message.keep_alive();
+  awaits_reply_ = true;
+  on_request_(shared_from_this(), ControlRequest{.method = std::string(message.method_string()),
+                                                 .path = std::string(message.target()),
+                                                 .body = std::move(message.body())});
+}
+
+void HttpConnection::OnError(const ErrorCode& error) {
+  if (!IsBadRequest(error)) {
+    Close();
+    return;
+  }
+  keep_alive_ = false;
+  awaits_reply_ = true;
+  const absl::Status why =
+      error == http::error::body_limit
+          ? OutOfRange("the body is over the limit of {} bytes", max_body_size_)
+          : InvalidArgument("this is not HTTP as we read it: {}", error.message());
+  on_request_(shared_from_this(), why);
+}
+
+void HttpConnection::Reply(const HttpReply& reply) {
+  awaits_reply_ = false;
+  response_ = {};
+  response_.result(reply.status);
+  response_.set(http::field::connection, keep_alive_ ? "keep-alive" : "close");
+  if (!reply.body.empty()) {
+    response_.set(http::field::content_type, "application/json");
+    response_.content_length(reply.body.size());
+    response_.body() = reply.body;
+  }
+  http::async_write(stream_, response_, Then(&HttpConnection::GoOnOrClose));
+}
+
+void HttpConnection::GoOnOrClose() {
+  if (keep_alive_) {
+    ReadHeader();
+  } else {
+    Close();
+  }
+}
+
+void HttpConnection::Close() {
+  ErrorCode ignored;
+  std::ignore = stream_.close(ignored);
+}
+
+}  // namespace kvmcore::control

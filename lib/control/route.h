@@ -1,0 +1,41 @@
+// The table of routes, which both requests and the configuration file go through.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "control/instance.h"
+
+namespace kvmcore::control {
+
+enum class When : uint8_t { kAlways, kBeforeStart, kAfterStart };
+
+struct Route {
+  // Returns the body of the answer, which may be empty.
+  using Handler = absl::StatusOr<std::string> (*)(Instance&, Fields& body);
+
+  // A path may end in `{key}`. That stands for an id, which the body repeats under the same key.
+  std::string_view fixed_part() const { return path.substr(0, path.find('{')); }
+  std::string id_key() const {
+    if (!path.ends_with('}')) return "";
+    const std::string_view in_braces = path.substr(path.find('{'));
+    return std::string(in_braces.substr(1, in_braces.size() - 2));
+  }
+
+  std::string_view method;
+  std::string_view path;
+  When when;
+  Handler handler;
+  // The section of the configuration file that holds such a body, or with an id a list of them.
+  const char* section = nullptr;
+};
+
+inline constexpr std::string_view kStopPath = "/kvmcore/stop";
+
+// The file's sections are applied in this order.
+std::span<const Route> Routes();
+
+absl::Status CheckTime(const Instance& instance, When when);
+
+}  // namespace kvmcore::control

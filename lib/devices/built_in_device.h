@@ -1,0 +1,42 @@
+// What one of kvmcore's own devices may do, beyond what an embedder's can.
+#pragma once
+
+#include <functional>
+
+#include "devices/device_record.h"
+#include "kvmcore/devices/virtio.h"
+#include "kvmcore/paging/pager.h"
+
+namespace kvmcore {
+
+// The part of a machine's RAM that has no slots until a device makes them.
+struct SpareRam {
+  GuestMemory& memory;
+  Pager* pager;
+  GuestAddress address;
+  HostMemory host;
+  std::function<SlotFlags()> slot_flags;  // Those that a new slot must have.
+};
+
+// What a machine offers its devices.
+struct Surroundings {
+  SpareRam spare_ram;
+  // Reports a failure of the host's that the guest can outlive.
+  std::function<void(const absl::Status&)> on_error;
+  // Pauses the guest, because the host has no room. `OnResume` is the time to try again.
+  std::function<void(const absl::Status&)> on_no_room;
+};
+
+class BuiltInDevice : public VirtioDevice {
+ public:
+  // Before the device's thread starts. The rest are called on that thread.
+  virtual void OnPlugged(const Surroundings& /*surroundings*/) {}
+  // Brings the record that the device was opened from up to date, if it can change while it runs.
+  virtual void Describe(DeviceRecord& /*record*/) const {}
+  // Follows `Drain`. An error fails the snapshot.
+  virtual absl::Status PrepareToSave() { return absl::OkStatus(); }
+  // The guest goes on, after a pause or a snapshot.
+  virtual void OnResume() {}
+};
+
+}  // namespace kvmcore

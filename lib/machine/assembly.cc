@@ -1,0 +1,156 @@
+// Puts a machine together, for a guest that boots or for one that was saved.
+#include "base/bits.h"
+#include "machine/config_rules.h"
+#include "machine/kvm_machine.h"
+
+namespace kvmcore {
+namespace {
+
+// The guest reads this random number to learn that it is a clone. Its slot is in no snapshot.
+absl::Status AddNewGenerationId(GuestMemory& memory) {
+  ASSIGN_OR_RETURN(const HostMemory page, HostMemory::Anonymous(HostPageSize(), PageSize::kBase));
+  ASSIGN_OR_RETURN(const snapshot::Id generation, snapshot::NewId());
+  std::ranges::copy(BytesOf(generation), page.data());
+  return memory.Create(arch::GenerationIdPlace().base, page, {.kvm_only = true}).status();
+}
+
+absl::Status AnnounceNewGenerationId(Wiring& wiring) {
+  ASSIGN_OR_RETURN(const EdgeLine interrupt, wiring.NewEdgeLine(arch::GenerationIdPlace().irq));
+  interrupt();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<KvmMachine>> KvmMachine::Open(const MachineConfig& config) {
+  Blueprint blueprint = BlueprintOf(config);
+  ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(blueprint));
+  return std::unique_ptr<KvmMachine>(
+      new KvmMachine(config, std::move(blueprint), std::move(devices)));
+}
+
+KvmMachine::KvmMachine(MachineConfig config, Blueprint blueprint,
+                       std::unique_ptr<DeviceSet> devices)
+    : config_(std::move(config)),
+      shape_(std::move(blueprint.shape)),
+      host_(std::move(blueprint.host)),
+      layout_(std::move(blueprint.layout)),
+      memory_({.max_pinned_bytes =
+                   GuestMemoryOptions().max_pinned_bytes + devices->max_pinned_bytes()}),
+      devices_(std::move(devices)),
+      life_(board_, {.vcpus = shape_.vcpus,
+                     .kick_signal = host_.kick_signal,
+                     .on_thread_start = host_.on_thread_start,
+                     .warm_reset_means_panic = WarmResetMeansPanic(shape_.cmdline.value_or(""))}) {}
+
+absl::Status KvmMachine::Boot(absl::StatusOr<Kvm> kvm) {
+  ASSIGN_OR_RETURN(ram_, ChooseBacking(RequestForRam()));
+  RETURN_IF_ERROR(AddSlots());
+  if (host_.track_dirty_pages) RETURN_IF_ERROR(snapshots_.TrackChangesFromHere());
+
+  const BootSource source = {
+      .kernel = host_.kernel, .initrd = host_.initrd, .cmdline = shape_.cmdline.value_or("")};
+  const arch::Platform platform = {.vcpus = shape_.vcpus,
+                                   .ram_size = shape_.memory,
+                                   .mmio_devices = devices_->mmio_devices(),
+                                   .keyboard = shape_.keyboard};
+  ASSIGN_OR_RETURN(const LoadedKernel kernel, arch::LoadGuest(source, platform, memory_));
+
+  RETURN_IF_ERROR(kvm.status());
+  if (kernel.image.is_linux) RETURN_IF_ERROR(CheckHostForLinux(config_));
+  RETURN_IF_ERROR(CheckHost(*kvm, config_));
+
+  RETURN_IF_ERROR(BuildBoard(*std::move(kvm)));
+  RETURN_IF_ERROR(PlugDevices());
+  return arch::EnterKernel(board_, kernel);
+}
+
+absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin& origin) {
+  RETURN_IF_ERROR(CheckHost(kvm, config_));
+
+  // The memory. Unless the restore is eager, none of it is read until it is touched.
+  ASSIGN_OR_RETURN(ram_, ChooseBacking(RequestForRam(), origin));
+  RETURN_IF_ERROR(AddSlots());
+  if (origin.image) snapshots_.ContinueFrom(origin.image->lineage());
+  // Logging starts before KVM has the slots, since changing them there is slow.
+  const bool tracks_changes = origin.options.track_dirty_pages;
+  if (tracks_changes) RETURN_IF_ERROR(snapshots_.TrackChangesFromHere());
+
+  // The same hardware as a guest that boots would get.
+  RETURN_IF_ERROR(BuildBoard(std::move(kvm)));
+  RETURN_IF_ERROR(PlugDevices());
+
+  // The devices' state comes before the board's, whose tables may be in memory that one plugs.
+  RETURN_IF_ERROR(devices_->Restore(state.devices));
+  // That memory's new slots count as written, though they hold just what the snapshot does.
+  if (tracks_changes) RETURN_IF_ERROR(snapshots_.TrackChangesFromHere());
+  return RestoreBoard(state);
+}
+
+RamRequest KvmMachine::RequestForRam() {
+  return {.memory = memory_,
+          .size = layout_.size,
+          .page_size = shape_.page_size,
+          .swap = host_.swap,
+          .on_failure = [this](const absl::Status& error) { life_.Finish(error); },
+          .on_warning = [this](const absl::Status& warning) { Warn(warning); }};
+}
+
+// The hot-pluggable region gets its slots from its device.
+absl::Status KvmMachine::AddSlots() {
+  for (const RamLayout::Part& part : layout_.boot) {
+    const HostMemory pages = ram_->host().Slice(part.offset, part.guest.size);
+    RETURN_IF_ERROR(memory_.Create(part.guest.start, pages).status());
+  }
+  return AddNewGenerationId(memory_);
+}
+
+absl::Status KvmMachine::BuildBoard(Kvm kvm) {
+  kvm_ = std::make_unique<Kvm>(std::move(kvm));
+  ASSIGN_OR_RETURN(vm_, Vm::Create(*kvm_, memory_, {layout_.end}));
+  const arch::BoardConfig board = {.vcpus = shape_.vcpus,
+                                   .console = host_.console,
+                                   .async_page_faults = host_.async_page_faults,
+                                   .user_its = shape_.its == ItsKind::kUser,
+                                   .memory = memory_,
+                                   .supervisor = life_};
+  ASSIGN_OR_RETURN(board_, arch::BuildBoard(*kvm_, *vm_, board));
+
+  vm_counters_.emplace(vm_->fd());
+  for (const auto& vcpu : board_.vcpus) vcpu_counters_.emplace_back(vcpu->fd());
+  return absl::OkStatus();
+}
+
+absl::Status KvmMachine::PlugDevices() {
+  const RamLayout::Part& spare = layout_.hotplug;
+  const SpareRam spare_ram = {
+      .memory = memory_,
+      .pager = ram_->pager(),
+      .address = spare.guest.start,
+      .host = ram_->host().Slice(spare.offset, spare.guest.size),
+      .slot_flags = [this] { return dirty_logging_.flags_for_a_new_slot(); }};
+  // To an embedder, a resource-exhausted warning means a pause, so no other error keeps that code.
+  const auto on_error = [this](const absl::Status& error) {
+    Warn(absl::DataLossError(error.message()));
+  };
+  const auto on_no_room = [this](const absl::Status& error) {
+    life_.PauseWithoutWaiting();
+    Warn(WithCure(error, "the guest is paused, and goes on when it is resumed with room to write"));
+  };
+  const Surroundings surroundings = {
+      .spare_ram = spare_ram, .on_error = on_error, .on_no_room = on_no_room};
+  const virtio::Environment environment = {
+      .memory = memory_, .pager = ram_->pager(), .on_failure = host_.on_device_failure};
+  RETURN_IF_ERROR(devices_->Plug(board_, environment, surroundings));
+
+  if (!host_.on_thread_start) return absl::OkStatus();
+  return devices_->OnEachThread(host_.on_thread_start);
+}
+
+absl::Status KvmMachine::RestoreBoard(const SavedState& state) {
+  RETURN_IF_ERROR(board_.chipset->Restore(*kvm_, board_.vcpus, state.board));
+  RETURN_IF_ERROR(board_.console->Restore(state.console));
+  return AnnounceNewGenerationId(*board_.wiring);
+}
+
+}  // namespace kvmcore

@@ -1,0 +1,146 @@
+#include "machine/kvm_machine.h"
+
+#include "machine/config_rules.h"
+#include "machine/device_kinds.h"
+
+namespace kvmcore {
+namespace {
+
+// A machine's disks are locked, and so are safe from any snapshot. These two files are not.
+absl::Status CheckNotBootFiles(const SnapshotFiles& files, const HostBindings& host) {
+  for (const std::filesystem::path& target : {files.state, files.memory}) {
+    std::error_code ignored;
+    if (equivalent(target, host.kernel, ignored) || equivalent(target, host.initrd, ignored)) {
+      return InvalidArgument("{} is the machine's kernel or initrd; save elsewhere",
+                             Quote(target.native()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// The vCPUs and devices stop before the RAM's backing does, or they would read zeros. The vCPUs are
+// closed after it, since closing one waits for its asynchronous faults.
+KvmMachine::~KvmMachine() {
+  closing_ = true;
+  Stop();
+  life_.Wait().IgnoreError();
+  devices_.reset();
+  ram_.reset();
+}
+
+absl::Status KvmMachine::Start() {
+  RETURN_IF_ERROR(freezer_.Start());
+  NoteIfRunning();
+  return absl::OkStatus();
+}
+
+void KvmMachine::Pause() {
+  life_.Pause();
+  NoteIfRunning();
+}
+
+void KvmMachine::Resume() {
+  freezer_.Resume();
+  NoteIfRunning();
+}
+
+void KvmMachine::NoteIfRunning() { ram_->SetGuestRunning(state() == MachineState::kRunning); }
+
+absl::StatusOr<StopReason> KvmMachine::Wait() {
+  absl::StatusOr<StopReason> outcome = life_.Wait();
+  RETURN_IF_ERROR(ram_->CheckSource());  // It is the cause of whatever KVM had to say.
+  return outcome;
+}
+
+void KvmMachine::Stop() {
+  life_.Finish(StopReason::kStopped);
+  // Besides a vCPU, a save or a device that is being destroyed may wait for a page.
+  const auto has_ended = [this] {
+    return !life_.has_threads() && !freezer_.is_frozen() && !closing_;
+  };
+  if (ram_) ram_->OnStop(has_ended);
+}
+
+absl::Status KvmMachine::Save(const SnapshotFiles& files, const SaveOptions& options) {
+  RETURN_IF_ERROR(CheckNotBootFiles(files, host_));
+  ASSIGN_OR_RETURN(const snapshot::Id id, snapshot::NewId());
+
+  const Freeze freeze(freezer_);
+  RETURN_IF_ERROR(freeze.status());
+  ASSIGN_OR_RETURN(const SavedState state, CaptureState(options));
+  const auto unless_stopped = [this] { return life_.CheckNotStopped(); };
+  ASSIGN_OR_RETURN(const RamImage image, RamImage::Of(memory_, layout_, *ram_, unless_stopped));
+  return snapshots_.Save(image, {.id = id, .contents = Encode(state)}, files, options);
+}
+
+absl::StatusOr<SavedState> KvmMachine::CaptureState(const SaveOptions& options) {
+  MachineConfig present = config();
+  if (!options.keep_relative_paths) {
+    for (const auto& kind : DeviceKinds()) kind->MakePathsAbsolute(present);
+  }
+  const Blueprint blueprint = BlueprintOf(present);
+  // The console's input goes on arriving. It is saved first, so that the board has its interrupt.
+  UartState console = board_.console->Save();
+  RETURN_IF_ERROR(board_.wiring->Settle());
+  ASSIGN_OR_RETURN(arch::BoardState board, board_.chipset->Save(*kvm_, board_.vcpus));
+  return SavedState{.architecture = std::string(arch::Name()),
+                    .shape = blueprint.shape,
+                    .former_bindings = blueprint.host.devices,
+                    .board = std::move(board),
+                    .console = std::move(console),
+                    .devices = devices_->Save()};
+}
+
+absl::Status KvmMachine::SendCtrlAltDel() {
+  if (!shape_.keyboard) return FailedPrecondition("the machine was made without a keyboard");
+  return board_.chipset->SendCtrlAltDel();
+}
+
+absl::Status KvmMachine::SetMemoryLimit(uint64_t bytes) {
+  if (!host_.swap.memory_limit) {
+    return FailedPrecondition("the machine was made without a memory limit");
+  }
+  RETURN_IF_ERROR(CheckMemoryLimit(bytes));
+  RETURN_IF_ERROR(ram_->pager()->SetLimit(bytes));
+  memory_limit_ = bytes;
+  return absl::OkStatus();
+}
+
+MachineConfig KvmMachine::config() const {
+  GuestShape shape = shape_;
+  DeviceBindings bindings;
+  devices_->Describe(shape, bindings);
+  if (shape.page_size == PageSize::kHuge && !ram_->has_reserved_pages()) {
+    shape.page_size = PageSize::kBase;
+  }
+
+  MachineConfig config = config_;
+  ApplyShape(shape, bindings, config).IgnoreError();  // Each kind can read its own records.
+  if (config.memory_limit) config.memory_limit = memory_limit_;
+  return config;
+}
+
+MachineStats KvmMachine::stats() const {
+  MachineStats stats;
+  {
+    const MemoryView view = memory_.View();
+    stats.slots = view.slot_count();
+    stats.slot_bytes = view.total_bytes();
+    stats.slot_generation = view.generation();
+  }
+  if (const Pager* pager = ram_->pager()) stats.pager = pager->stats();
+  stats.disks = StatsOfDisks();
+  stats.its = board_.chipset->its_stats();
+  stats.its_pauses = board_.chipset->its_pauses();
+  if (vm_counters_) vm_counters_->AddTo(stats.kvm_vm);
+  for (const KvmCounters& counters : vcpu_counters_) counters.AddTo(stats.kvm_vcpus);
+  return stats;
+}
+
+void KvmMachine::Warn(const absl::Status& warning) const {
+  if (host_.on_warning) host_.on_warning(warning);
+}
+
+}  // namespace kvmcore

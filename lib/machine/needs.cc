@@ -1,0 +1,35 @@
+#include "machine/needs.h"
+
+#include "arch/arch.h"
+#include "kvm/needs.h"
+#include "machine/device_kinds.h"
+#include "machine/ram/pagemap.h"
+#include "paging/needs.h"
+
+namespace kvmcore {
+namespace {
+
+void DeclareEveryMachine(confine::Needs& needs) {
+  DeclareKvm(needs);
+  arch::Declare(needs);
+  DeclarePaging(needs);
+  needs.to_set_up.AllowFile(Pagemap::kPath, confine::FileAccess::kRead);
+}
+
+}  // namespace
+
+void DeclareMachine(const MachineConfig& config, confine::Needs& needs) {
+  using enum confine::FileAccess;
+  DeclareEveryMachine(needs);
+  needs.to_set_up.AllowFile(config.kernel, kRead);
+  needs.to_set_up.AllowFile(config.initrd, kRead);
+  if (config.memory_limit) needs.to_set_up.AllowFile(config.swap_directory, kAll);
+  for (const auto& kind : DeviceKinds()) kind->Declare(&config, needs);
+}
+
+void DeclareAnyMachine(confine::Needs& needs) {
+  DeclareEveryMachine(needs);
+  for (const auto& kind : DeviceKinds()) kind->Declare(nullptr, needs);
+}
+
+}  // namespace kvmcore

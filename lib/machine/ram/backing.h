@@ -1,0 +1,89 @@
+// What supplies the pages of a machine's RAM. There is a class for each way of doing so, in a file
+// of its own, and `ChooseBacking` picks one. Thread-safe.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "kvmcore/machine/snapshot.h"
+#include "kvmcore/paging/pager.h"
+#include "machine/host_bindings.h"
+#include "machine/ram/pagemap.h"
+#include "snapshot/memory_image.h"
+
+namespace kvmcore {
+
+// The one mapping that holds all of the RAM.
+struct RamMapping {
+  HostMemory host;
+  bool has_reserved_pages = false;
+};
+
+class RamBacking {
+ public:
+  virtual ~RamBacking() = default;
+
+  const HostMemory& host() const { return mapping_.host; }
+  // For want of such pages, this may be false for a guest that asked for them.
+  bool has_reserved_pages() const { return mapping_.has_reserved_pages; }
+  virtual Pager* pager() const { return nullptr; }
+
+  // These two are for while nobody writes the memory. The first is as `Image::ReadWindow`, and
+  // brings no page in that the guest has not touched, if it can help it.
+  virtual absl::Status Read(Window& window, const Pagemap& pagemap) const = 0;
+  // Those of the window's frames that may differ from what they held at first. It may overwrite the
+  // window.
+  virtual absl::StatusOr<FrameMask> Touched(Window& window, const Pagemap& pagemap) const {
+    return pagemap.Touched(host(), window);
+  }
+
+  virtual void SetGuestRunning(bool /*running*/) {}
+  // The machine has been told to stop. `has_ended` says whether nobody waits for a page any more.
+  virtual void OnStop(const std::function<bool()>& /*has_ended*/) {}
+  // Fails if the pages can no longer be had, which would explain why a run has ended.
+  virtual absl::Status CheckSource() const { return absl::OkStatus(); }
+
+ protected:
+  explicit RamBacking(RamMapping mapping) : mapping_(std::move(mapping)) {}
+
+  // Copies the window's frames out of the mapping.
+  absl::Status CopyOut(const Window& window) const;
+
+ private:
+  const RamMapping mapping_;
+};
+
+// What every backing is made for.
+struct RamRequest {
+  GuestMemory& memory;
+  uint64_t size;
+  PageSize page_size;
+  const SwapBindings& swap;
+  std::function<void(const absl::Status&)> on_failure;  // The memory is lost.
+  std::function<void(const absl::Status&)> on_warning;
+};
+
+// What a machine's memory is restored from.
+struct RamOrigin {
+  std::shared_ptr<snapshot::MemoryImage> image;  // Null if the options name a fault handler.
+  RestoreOptions options;
+};
+
+using BackingOr = absl::StatusOr<std::unique_ptr<RamBacking>>;
+
+// For a guest that boots, and for one that is restored.
+BackingOr ChooseBacking(const RamRequest& request);
+BackingOr ChooseBacking(const RamRequest& request, const RamOrigin& origin);
+
+// Anonymous memory, which the kernel supplies: zeros, or else all of `image`, loaded now.
+std::unique_ptr<RamBacking> MakeAnonymousRam(const RamMapping& mapping);
+BackingOr LoadAnonymousRam(const RamMapping& mapping, const Image& image, const Progress& progress);
+// A private mapping of an image that is one raw file.
+BackingOr MapRam(const std::shared_ptr<snapshot::MemoryImage>& image);
+// Memory that our pager fills on demand, and evicts to keep a limit. `origin` is null for zeros.
+BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin);
+// Memory that another process fills on demand.
+BackingOr HandRamOver(const RamRequest& request, const RamMapping& mapping,
+                      const std::filesystem::path& socket);
+
+}  // namespace kvmcore

@@ -1,0 +1,43 @@
+// The snapshots of one machine, one after another. It remembers the latest and what has been
+// written since, so that the next can be a diff. For one thread at a time.
+#pragma once
+
+#include "machine/ram/dirty_logging.h"
+#include "machine/ram/ram_image.h"
+#include "memory/page_set.h"
+#include "snapshot/draft.h"
+
+namespace kvmcore {
+
+class SnapshotSeries {
+ public:
+  SnapshotSeries(DirtyLogging& logging, const RamLayout& layout)
+      : logging_(logging), layout_(layout) {}
+
+  // For a restored machine, whose latest snapshot is the one that it came from.
+  void ContinueFrom(const snapshot::Lineage& lineage) { lineage_ = lineage; }
+  // Says that the memory is just as the latest snapshot has it, or zeros if there is none, and
+  // tracks what is written from now on.
+  absl::Status TrackChangesFromHere();
+
+  absl::Status Save(const RamImage& memory, const snapshot::State& state,
+                    const SnapshotFiles& files, const SaveOptions& options);
+
+ private:
+  absl::Status HoldLogging();
+  absl::Status CollectChanges();
+  absl::StatusOr<snapshot::Lineage> CheckedLineage() const;
+  // Completes the plan of a diff, and returns what is to be copied into it.
+  absl::StatusOr<std::vector<Extent>> PlanDiff(const RamImage& memory, const SnapshotFiles& files,
+                                               snapshot::MemoryPlan& plan) const;
+
+  DirtyLogging& logging_;
+  const RamLayout& layout_;
+  snapshot::Lineage lineage_;  // The latest snapshot's memory file, and its parents.
+  std::unique_ptr<DirtyLogging::Holder> holder_;
+  // Whether `holder_` has seen every write since that snapshot or, if there is none, the start.
+  bool knows_changes_ = false;
+  PageSet changes_;  // Those writes. They outlast a snapshot that fails.
+};
+
+}  // namespace kvmcore

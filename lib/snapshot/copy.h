@@ -1,0 +1,15 @@
+// Moves bytes from an image to a sink.
+#pragma once
+
+#include <span>
+
+#include "base/image.h"
+#include "kvmcore/snapshot/files.h"
+
+namespace kvmcore::snapshot {
+
+// Copies `extents`, which are whole frames, on as many threads as the host has CPUs for.
+absl::Status Copy(const Image& from, std::span<const Extent> extents, Sink& to,
+                  const Progress& progress = {});
+
+}  // namespace kvmcore::snapshot

@@ -1,0 +1,168 @@
+#include <random>
+
+#include "base/bits.h"
+#include "snapshot/copy.h"
+#include "support/snapshots.h"
+#include "support/testing.h"
+
+namespace kvmcore::snapshot {
+namespace {
+
+namespace fs = std::filesystem;
+using enum MemoryFormat;
+
+// It is its own image, whose bytes are `model`.
+struct SavedFiles : testing::Test, Image {
+  static constexpr uint64_t kSize = 4_MiB + 20_KiB;
+
+  uint64_t size() const override { return kSize; }
+  absl::Status ReadWindow(Window& window) const override {
+    RETURN_IF_ERROR(failure);
+    return window.ForEachRun(window.frames, [&](uint64_t offset, std::span<std::byte> bytes) {
+      std::memcpy(bytes.data(), &model[offset / 8], bytes.size());
+      return absl::OkStatus();
+    });
+  }
+
+  // Writes zeros, text or noise over some runs, and returns where.
+  std::vector<Extent> Scribble() {
+    std::vector<Extent> extents;
+    for (uint64_t at = random() % 8 * kFrameSize; at < kSize;
+         at = extents.back().end() + random() % 200 * kFrameSize) {
+      extents.push_back({at, std::min((1 + random() % 40) * kFrameSize, kSize - at)});
+      const uint64_t mask = std::array<uint64_t, 3>{0, 3, UINT64_MAX}[random() % 3];
+      for (uint64_t i = at / 8; i < extents.back().end() / 8; ++i) model[i] = random() & mask;
+    }
+    return extents;
+  }
+
+  absl::Status Save(const std::string& name, MemoryFormat format, const std::string& parent = "") {
+    const std::vector<Extent> changes = Scribble();
+    MemoryPlan plan = {.format = format, .size = kSize, .diff = !parent.empty()};
+    if (plan.diff) plan.parents = ImageOf(shelf[parent])->lineage();
+    ASSIGN_OR_RETURN(const auto draft, Draft::Begin(shelf[name], plan));
+    const std::vector<Extent> extents = plan.diff ? changes : std::vector{Extent{0, kSize}};
+    RETURN_IF_ERROR(Copy(*this, extents, draft->memory()));
+    return draft->Commit({.id = Must(NewId()), .contents = "the state"}).status();
+  }
+
+  absl::StatusOr<std::vector<uint64_t>> Load(const std::string& name) {
+    ASSIGN_OR_RETURN(const State state, ReadState(shelf[name].state));
+    ASSIGN_OR_RETURN(const auto image, MemoryImage::Open(shelf[name].memory, state.id));
+    RETURN_IF_ERROR(image->Verify({}));
+    std::vector<uint64_t> words(kSize / 8, 1);
+    for (uint64_t at = 0, size = 0; at < kSize; at += size) {
+      size = std::min((1 + random() % 50) * kFrameSize, kSize - at);
+      RETURN_IF_ERROR(image->Read(at, std::as_writable_bytes(std::span(words)).subspan(at, size)));
+    }
+    return words;
+  }
+
+  const SnapshotShelf shelf;
+  std::mt19937_64 random{1};
+  std::vector<uint64_t> model = std::vector<uint64_t>(kSize / 8);
+  absl::Status failure;
+};
+
+TEST_F(SavedFiles, AChainOfBothFormatsReadsAsTheModel) {
+  std::string parent;
+  for (int link = 0; link < 8; ++link) {
+    const std::string name = fmt::format("deep/{}", link);
+    ASSERT_OK(Save(name, link % 3 == 1 ? kRaw : kPacked, parent));
+    ASSERT_TRUE(Must(Load(name)) == model) << link;
+    parent = name;
+  }
+  fs::rename(shelf.directory.path() / "deep", shelf.directory.path() / "moved");
+  EXPECT_TRUE(Must(Load("moved/7")) == model);
+  EXPECT_THAT(Save("moved/2", kPacked, "moved/7"), FailsAs(Code::kFailedPrecondition, "diff"));
+  fs::remove(shelf["moved/3"].memory);
+  EXPECT_THAT(Load("moved/7"), FailsAs(Code::kNotFound, "parent"));
+  ASSERT_OK(Save("moved/3", kPacked));
+  EXPECT_THAT(Load("moved/7"), FailsAs(Code::kInvalidArgument, "snapshot"));
+}
+
+TEST_F(SavedFiles, ARawFileIsASparseImage) {
+  ASSERT_OK(Save("a", kRaw));
+  EXPECT_EQ(std::memcmp(ReadFile(shelf["a"].memory).data(), model.data(), kSize), 0);
+  EXPECT_LT(AllocatedBytes(shelf["a"].memory), kSize / 4);
+  const uint64_t hole =
+      (std::search_n(model.begin(), model.end(), 1024, 0) - model.begin() + 512) * 8;
+  FlipByte(shelf["a"].memory, hole);
+  EXPECT_THAT(Load("a"), FailsAs(Code::kDataLoss, "hole"));
+  FlipByte(shelf["a"].memory, hole);
+  FlipByte(shelf["a"].memory, (std::ranges::find_if(model, std::identity()) - model.begin()) * 8);
+  EXPECT_THAT(Load("a"), FailsAs(Code::kDataLoss, "chunk"));
+}
+
+TEST_F(SavedFiles, NoDamageOrTruncationGoesUnnoticed) {
+  ASSERT_OK(Save("a", kPacked));
+  for (const fs::path& path : {shelf["a"].state, shelf["a"].memory}) {
+    const uint64_t size = file_size(path);
+    for (uint64_t back = 1; back <= size; back += 1 + back / 16) {
+      FlipByte(path, size - back);
+      EXPECT_THAT(Load("a"), FailsWith(path.native())) << back;
+      FlipByte(path, size - back);
+    }
+    const std::string whole = ReadFile(path);
+    for (const uint64_t cut : {size - 1, size / 2, uint64_t{7}}) {
+      fs::resize_file(path, cut);
+      EXPECT_THAT(Load("a"), FailsWith("truncated"));
+    }
+    shelf.directory.Write("a" / path.filename(), whole);
+  }
+  FlipByte(shelf["a"].state, offsetof(Label, version));
+  EXPECT_THAT(Load("a"), FailsWith("format version 18"));
+}
+
+TEST_F(SavedFiles, AFailureOrAKillLeavesOneSnapshotWhole) {
+  ASSERT_OK(Save("a", kPacked));
+  const std::vector<uint64_t> first = model;
+  failure = absl::InternalError("no room");
+  EXPECT_THAT(Save("a", kRaw), FailsWith("no room"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(shelf["a"].state.parent_path()), {}), 2);
+
+  // The steps of replacing it, by hand.
+  failure = absl::OkStatus();
+  ASSERT_OK(Save("b", kRaw));
+  fs::rename(shelf["b"].memory, InterimPath(shelf["a"].memory, ImageOf(shelf["b"])->id()));
+  EXPECT_TRUE(Must(Load("a")) == first);
+  fs::rename(shelf["b"].state, shelf["a"].state);
+  EXPECT_TRUE(Must(Load("a")) == model);
+
+  // A save that was killed before its state counted.
+  ASSERT_OK(Save("c", kRaw));
+  fs::rename(shelf["c"].memory, InterimPath(shelf["a"].memory, ImageOf(shelf["c"])->id()));
+  fs::rename(shelf["c"].state, PartialFile::PathFor(shelf["a"].state));
+  model = Must(Load("a"));
+  const std::vector<uint64_t> second = model;
+  failure = absl::InternalError("no room");
+  EXPECT_THAT(Save("a", kRaw), FailsWith("no room"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(shelf["a"].state.parent_path()), {}), 2);
+  EXPECT_TRUE(Must(Load("a")) == second);
+
+  const auto other_writer = Must(PartialFile::Create(shelf["a"].state));
+  EXPECT_THAT(Save("a", kPacked), FailsAs(Code::kAlreadyExists));
+  EXPECT_THAT(PartialFile::Create(shelf.directory.path()),
+              FailsAs(Code::kInvalidArgument, "regular file"));
+}
+
+TEST_F(SavedFiles, ASaveRemovesNoNeighbourThatIsNotItsOwn) {
+  ASSERT_OK(Save("a", kPacked));
+  const fs::path copy = FormerInterimPath(shelf["a"].memory, ImageOf(shelf["a"])->id());
+  fs::copy_file(shelf["a"].memory, copy);
+  const std::string stranger = shelf.directory.Write("a/memory." + std::string(32, 'a'), "mine");
+  ASSERT_OK(Save("a", kPacked));
+  EXPECT_TRUE(exists(copy));
+  EXPECT_EQ(ReadFile(stranger), "mine");
+}
+
+TEST_F(SavedFiles, WhatAKillLeftUnderTheFormerInterimNameStillOpens) {
+  ASSERT_OK(Save("a", kPacked));
+  ASSERT_OK(Save("b", kPacked));
+  fs::rename(shelf["b"].memory, FormerInterimPath(shelf["a"].memory, ImageOf(shelf["b"])->id()));
+  fs::rename(shelf["b"].state, shelf["a"].state);
+  EXPECT_TRUE(Must(Load("a")) == model);
+}
+
+}  // namespace
+}  // namespace kvmcore::snapshot

@@ -1,0 +1,18 @@
+// The flags that add devices. Each kind of device describes its own, in the library.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "kvmcore/machine/config.h"
+
+namespace vmm {
+
+// For `vmm run`, the flag of every kind.
+void AddDeviceFlags(CLI::App& app, kvmcore::MachineConfig& config);
+
+// For `vmm restore`, those that name something of the host's, such as a disk's image.
+void AddRebindingFlags(CLI::App& app, kvmcore::MachineConfig& config);
+// Puts what those flags gave in the places of what the saved devices had, in order.
+absl::Status Rebind(const kvmcore::MachineConfig& from_flags, kvmcore::MachineConfig& saved);
+
+}  // namespace vmm

@@ -1,0 +1,34 @@
+// `vmm restore`.
+#include "device_flags.h"
+#include "progress_line.h"
+#include "snapshot_commands.h"
+
+namespace vmm {
+namespace {
+
+absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
+                             kvmcore::Control& control) {
+  const absl::StatusOr<kvmcore::Snapshot> snapshot = kvmcore::Snapshot::Open(files);
+  if (!snapshot.ok()) return snapshot.status();
+
+  // The snapshot decides what the guest has. The flags decide what the host lends it, and where
+  // they name no disk, network or socket, the guest gets the one that it had.
+  const kvmcore::MachineConfig from_flags = control.config();
+  kvmcore::MachineConfig config = snapshot->config(from_flags);
+  if (absl::Status rebound = Rebind(from_flags, config); !rebound.ok()) return rebound;
+  for (const absl::Status& warning : snapshot->CheckDisks(config)) config.on_warning(warning);
+
+  ProgressLine line("loading");
+  const kvmcore::RestoreOptions options = {.eager = eager, .progress = std::ref(line)};
+  auto machine = kvmcore::Machine::Restore(*snapshot, config, options);
+  if (!machine.ok()) return machine.status();
+  return control.Start(*std::move(machine));
+}
+
+}  // namespace
+
+int Restore(const SnapshotName& name, const kvmcore::ControlOptions& options, bool eager) {
+  return Run(options, std::bind_front(StartSavedGuest, name.files(), eager));
+}
+
+}  // namespace vmm
