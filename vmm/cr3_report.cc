@@ -88,11 +88,14 @@ std::string ToChart(Cr3Rows rows) {
   const kvmcore::Cr3Scenario& first = rows.front().scenario;
   const bool by_mode = first.mode != rows.back().scenario.mode;
   const double longest = std::ranges::max(rows, {}, &Cr3Row::seconds).seconds;
-  Chart chart = {by_mode ? "Modelled, by mode" : "Modelled, by entries/shadow pages",
-                 {},
-                 {},
-                 {{"hit rate", {}, 0}, {fmt::format("time, of {:.2f} ms", longest * 1e3), {}, 1}},
-                 Scale::kPercent};
+  const Series hit_rate = {.name = "hit rate", .values = {}, .colour = 0};
+  const Series time = {
+      .name = fmt::format("time, of {:.2f} ms", longest * 1e3), .values = {}, .colour = 1};
+  Chart chart = {.title = by_mode ? "Modelled, by mode" : "Modelled, by entries/shadow pages",
+                 .labels = {},
+                 .positions = {},
+                 .series = {hit_rate, time},
+                 .scale = Scale::kPercent};
   for (const Cr3Row& row : rows) {
     chart.positions.push_back(static_cast<double>(chart.labels.size()));
     chart.labels.push_back(

@@ -102,7 +102,10 @@ Cr3Rows RowsOf(const Cr3Request& request, const std::vector<Point>& points) {
   Cr3Rows rows;
   for (const Point& point : points) {
     const auto add = [&](std::optional<uint32_t> cpu, const kvmcore::Cr3Counts& counts) {
-      rows.push_back({point.scenario, cpu, counts, counts.ModelledSeconds(request.costs)});
+      rows.push_back({.scenario = point.scenario,
+                      .cpu = cpu,
+                      .counts = counts,
+                      .seconds = counts.ModelledSeconds(request.costs)});
     };
     add(std::nullopt, point.model->Total());
     if (!request.per_cpu) continue;

@@ -95,8 +95,9 @@ absl::StatusOr<LoadedKernel> LoadKernel(const BootSource& source, Architecture h
   ASSIGN_OR_RETURN(const GuestAddress kernel_end, CheckPlacement(file, loaded.image, room));
   if (!source.initrd.empty()) {
     const GuestAddress ceiling = std::min(room.ceiling, loaded.image.initrd_ceiling);
-    ASSIGN_OR_RETURN(loaded.initrd,
-                     LoadInitrd(source.initrd, {kernel_end, room.end, ceiling, room.base}, memory));
+    const BootRoom above_the_kernel = {
+        .start = kernel_end, .end = room.end, .ceiling = ceiling, .base = room.base};
+    ASSIGN_OR_RETURN(loaded.initrd, LoadInitrd(source.initrd, above_the_kernel, memory));
   }
   for (const KernelImage::Segment& segment : loaded.image.segments) {
     RETURN_IF_ERROR(

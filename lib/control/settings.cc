@@ -103,12 +103,13 @@ void SetDrive(Fields& fields, Settings& settings) {
   fields.Refuse("socket");
   fields.Refuse("rate_limiter");
   fields.Require({"drive_id", "is_root_device", "path_on_host"});
-  const DiskConfig disk = {ReadablePath(fields, "path_on_host"),
-                           fields.Flag("is_read_only").value_or(false), Id(fields, "drive_id")};
-  const Settings::Drive drive = {fields.Flag("is_root_device").value_or(false),
-                                 fields.Text("partuuid"),
-                                 fields.Choice("cache_type", kCacheTypes).value_or(0),
-                                 fields.Choice("io_engine", kIoEngines).value_or(0)};
+  const DiskConfig disk = {.path = ReadablePath(fields, "path_on_host"),
+                           .read_only = fields.Flag("is_read_only").value_or(false),
+                           .id = Id(fields, "drive_id")};
+  const Settings::Drive drive = {.is_root = fields.Flag("is_root_device").value_or(false),
+                                 .partuuid = fields.Text("partuuid"),
+                                 .cache_type = fields.Choice("cache_type", kCacheTypes).value_or(0),
+                                 .io_engine = fields.Choice("io_engine", kIoEngines).value_or(0)};
   const auto is_in_uuid = [](char c) { return absl::ascii_isxdigit(c) || c == '-'; };
   if (drive.partuuid &&
       (drive.partuuid->empty() || !std::ranges::all_of(*drive.partuuid, is_in_uuid))) {
@@ -173,8 +174,9 @@ void SetHotplug(Fields& fields, Settings& settings) {
   const auto size = [&](const char* key) {
     return fields.Number(key, 2, kMaxMebibytes).value_or(0) * 1_MiB;
   };
-  const HotplugConfig hotplug = {size("total_size_mib"), std::max(size("block_size_mib"), 2_MiB),
-                                 size("slot_size_mib")};
+  const HotplugConfig hotplug = {.size = size("total_size_mib"),
+                                 .block_size = std::max(size("block_size_mib"), 2_MiB),
+                                 .slot_size = size("slot_size_mib")};
   const absl::Status sound = ResolveHotplug(hotplug, GuestMemoryOptions().max_slots).status();
   if (!sound.ok()) fields.Fail("total_size_mib", std::string(sound.message()));
   settings.machine.hotplug = hotplug;

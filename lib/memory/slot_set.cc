@@ -52,7 +52,8 @@ void SlotSet::ReplaceByGuest(SlotNode* before, SlotNode* after) {
   }
   if (!after) return;
   const uint64_t reach = after->invalid || after->flags.kvm_only ? 0 : after->host.size();
-  flat_.Put({after->address.value(), reach, after->host.data(), after});
+  flat_.Put(
+      {.start = after->address.value(), .reach = reach, .host = after->host.data(), .slot = after});
 }
 
 void SlotSet::ReplaceByHost(SlotNode* before, SlotNode* after) {

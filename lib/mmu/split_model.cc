@@ -60,7 +60,10 @@ absl::StatusOr<SplitReport> ModelSplit(const SplitScenario& scenario) {
   ASSIGN_OR_RETURN(const stage2::Trial plain, RunTrial(scenario, stage2::SplitWalk::kEveryLevel));
   ASSIGN_OR_RETURN(const stage2::Trial skipping,
                    RunTrial(scenario, stage2::SplitWalk::kSkipLevels));
-  return SplitReport{plain.table_bytes_before, plain.table_bytes_after, plain.cost, skipping.cost};
+  return SplitReport{.table_bytes_before = plain.table_bytes_before,
+                     .table_bytes_after = plain.table_bytes_after,
+                     .every_level = plain.cost,
+                     .skipping_levels = skipping.cost};
 }
 
 }  // namespace kvmcore

@@ -21,7 +21,7 @@ struct PagerState {
   void MarkAbsent(PageRun run, Home home) {
     pages.Update(run, [&](PageInfo& info) {
       stats.read_ahead_wasted += info.ahead ? 1 : 0;
-      info = PageInfo{PageState::kAbsent, home, 0, false};
+      info = PageInfo{.state = PageState::kAbsent, .home = home, .age = 0, .ahead = false};
     });
   }
 

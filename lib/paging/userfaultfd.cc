@@ -17,8 +17,10 @@ constexpr uint64_t kFeatureMove = 1 << 16;
 uint64_t Fill(int fd, uint64_t request, HostRange to, const std::byte* from) {
   uint64_t done = 0;
   while (done < to.size) {
-    uffdio_copy fill = {to.start.value() + done, AddressOf(from + done).value(), to.size - done, 0,
-                        0};
+    uffdio_copy fill{};
+    fill.dst = to.start.value() + done;
+    fill.src = AddressOf(from + done).value();
+    fill.len = to.size - done;
     if (ioctl(fd, request, &fill) == 0) return to.size;
     if (fill.copy <= 0) break;  // The count is signed, and doubles as an error number.
     done += fill.copy;
@@ -38,8 +40,8 @@ absl::StatusOr<Userfaultfd> Userfaultfd::Open(uint64_t features) {
                     "get access to /dev/userfaultfd (sudo setfacl -m u:$USER:rw /dev/userfaultfd) "
                     "or set sysctl vm.unprivileged_userfaultfd=1");
   }
-  uffdio_api api = {
-      .api = UFFD_API, .features = features, .ioctls = 0};  // Answers with all there are.
+  // The kernel answers with all the features that it has.
+  uffdio_api api = {.api = UFFD_API, .features = features, .ioctls = 0};
   RETURN_IF_ERROR(IOCTL(fd.get(), UFFDIO_API, &api).status());
   return Userfaultfd(std::move(fd), (api.features & kFeatureMove) != 0);
 }

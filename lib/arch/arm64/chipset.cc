@@ -88,7 +88,11 @@ absl::Status VirtChipset::Restore(const Kvm& /*kvm*/, arch::Vcpus vcpus,
   ASSIGN_OR_RETURN(clock_.lead(), state.chipset.Get<uint32_t>(kClockLead));
   if (kernel_its_) return RestoreKernelIts(*kernel_its_, state.chipset);
   ASSIGN_OR_RETURN(const ItsWords words, state.chipset.Get<ItsWords>(kUserIts));
-  return its().Restore({words[0] != 0, words[1], words[2], words[3], {words[4], words[5]}});
+  return its().Restore({.enabled = words[0] != 0,
+                        .cbaser = words[1],
+                        .cwriter = words[2],
+                        .creadr = words[3],
+                        .baser = {words[4], words[5]}});
 }
 
 }  // namespace kvmcore::arm64

@@ -88,8 +88,11 @@ void ItsBridge::Map(Lpi lpi) {
 }
 
 void ItsBridge::Queue(Opcode opcode, Lpi lpi) {
-  Queue({opcode | uint64_t{DeviceOf(lpi.intid)} << 32,
-         EventOf(lpi.intid) | (opcode == kMapti ? uint64_t{lpi.intid} << 32 : 0), lpi.target, 0});
+  const uint64_t opcode_and_device = opcode | uint64_t{DeviceOf(lpi.intid)} << 32;
+  uint64_t event_and_intid = EventOf(lpi.intid);
+  if (opcode == kMapti) event_and_intid |= uint64_t{lpi.intid} << 32;
+  const uint64_t collection = lpi.target;
+  Queue({opcode_and_device, event_and_intid, collection, 0});
 }
 
 void ItsBridge::Queue(const Command& command) {

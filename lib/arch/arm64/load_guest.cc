@@ -26,7 +26,10 @@ absl::StatusOr<LoadedKernel> LoadGuest(const BootSource& source, const Platform&
   // The initrd shares a window of 32 GiB with the kernel. The tree goes above both, where guests
   // other than Linux expect it.
   const GuestAddress base = kRam - kMaxDeviceTreeSize;
-  const BootRoom room = {kRam, base + std::min(platform.ram_size, 32_GiB), base + 32_GiB, base};
+  const BootRoom room = {.start = kRam,
+                         .end = base + std::min(platform.ram_size, 32_GiB),
+                         .ceiling = base + 32_GiB,
+                         .base = base};
   ASSIGN_OR_RETURN(LoadedKernel kernel, LoadKernel(source, Architecture::kArm64, memory, room));
   ASSIGN_OR_RETURN(const std::string tree,
                    BuildDeviceTree(platform, source.cmdline, kernel.initrd));

@@ -34,14 +34,16 @@ absl::StatusOr<VgicDevice> VgicDevice::CreateIts(const Vm& vm, GuestAddress fram
 // The host is little-endian, so a 32-bit value is the start of a 64-bit one.
 absl::StatusOr<uint64_t> VgicDevice::Get(uint32_t group, uint64_t attribute) const {
   uint64_t value = 0;
-  const kvm_device_attr request = {0, group, attribute, AddressOf(&value).value()};
+  const kvm_device_attr request = {
+      .flags = 0, .group = group, .attr = attribute, .addr = AddressOf(&value).value()};
   const absl::Status status = IOCTL(fd_.get(), KVM_GET_DEVICE_ATTR, &request).status();
   if (status.ok()) return value;
   return WithContext(fmt::format("GIC attribute {}/{:#x}", group, attribute), status);
 }
 
 absl::Status VgicDevice::Set(uint32_t group, uint64_t attribute, uint64_t value) const {
-  const kvm_device_attr request = {0, group, attribute, AddressOf(&value).value()};
+  const kvm_device_attr request = {
+      .flags = 0, .group = group, .attr = attribute, .addr = AddressOf(&value).value()};
   absl::Status status = IOCTL(fd_.get(), KVM_SET_DEVICE_ATTR, &request).status();
   if (status.ok()) return status;
   return WithContext(fmt::format("GIC attribute {}/{:#x}", group, attribute), status);

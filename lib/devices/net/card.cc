@@ -25,7 +25,10 @@ class Card final : public BuiltInDevice {
       : backend_(std::move(backend)), mac_(mac) {}
 
   VirtioIdentity Identify() const override {
-    return {backend_->name(), VIRTIO_ID_NET, 2, kMac | kMergeBuffers | backend_->offloads()};
+    return {.name = backend_->name(),
+            .type = VIRTIO_ID_NET,
+            .queues = 2,
+            .features = kMac | kMergeBuffers | backend_->offloads()};
   }
   std::string Config() const override { return StringOf(mac_); }
   void Activate(VirtioHost& host) override { backend_->Activate(host.features()); }

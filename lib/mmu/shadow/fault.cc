@@ -20,7 +20,7 @@ Pte GlobalBit(const GuestWalk& walk) { return walk.steps[walk.leaf_level].entry 
 Role RoleAt(const GuestWalk& walk, int level) {
   if (level >= walk.leaf_level) return {FrameOf(walk.steps[level].where), level};
   const GuestAddress start(AlignDown(walk.target.value(), SpanAt(level + 1)));
-  return {FrameOf(start), level, true, GlobalBit(walk) != 0};
+  return {.gfn = FrameOf(start), .level = level, .splinter = true, .global = GlobalBit(walk) != 0};
 }
 
 }  // namespace
