@@ -11,8 +11,8 @@ absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
   const absl::StatusOr<kvmcore::Snapshot> snapshot = kvmcore::Snapshot::Open(files);
   if (!snapshot.ok()) return snapshot.status();
 
-  // The snapshot decides what the guest has. The flags decide what the host lends it, and where
-  // they name no disk, network or socket, the guest gets the one that it had.
+  // The snapshot's sizes and devices take the place of those in the flags. `Rebind` then gives
+  // those devices the disks, networks and socket that the flags did name.
   const kvmcore::MachineConfig from_flags = control.config();
   kvmcore::MachineConfig config = snapshot->config(from_flags);
   if (absl::Status rebound = Rebind(from_flags, config); !rebound.ok()) return rebound;
@@ -27,6 +27,7 @@ absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
 
 }  // namespace
 
+// `Run` confines the process, has the guest started, and then attends it until it ends.
 int Restore(const SnapshotName& name, const kvmcore::ControlOptions& options, bool eager) {
   return Run(options, std::bind_front(StartSavedGuest, name.files(), eager));
 }

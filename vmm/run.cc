@@ -29,7 +29,7 @@ void RaiseDescriptorLimit() {
 class Supervisor {
  public:
   explicit Supervisor(kvmcore::ControlOptions options) : options_(std::move(options)) {
-    options_.on_stop = [this] { Hurry(); };
+    options_.on_stop = [this] { SetDeadlineForExit(); };
     options_.machine.console = console_.Peer();
     options_.machine.on_device_failure = [this](const absl::Status& why) { Warn("", why); };
     options_.machine.on_warning = [this](const absl::Status& why) {
@@ -79,6 +79,7 @@ class Supervisor {
       Say(fmt::format("warning: {} of the guest's output was lost, because nobody read it",
                       kvmcore::FormatSize(output.dropped())));
     }
+    if (output.error() == 0) return absl::OkStatus();
     return absl::ErrnoToStatus(output.error(), "cannot write to standard output");
   }
 
@@ -90,7 +91,7 @@ class Supervisor {
     if (is_news && ++warnings_ <= kMaxWarnings) Say(prefix + std::string(why.message()));
   }
 
-  void Hurry() {
+  void SetDeadlineForExit() {
     deadline_.Arm();
     console_.output().Hurry();
     messages_.Hurry();

@@ -40,7 +40,7 @@ void AddConfinement(CLI::App& app, kvmcore::ControlOptions& options) {
       ->excludes(unconfined);
 }
 
-// A pipe from the shell is in no directory, and needs no leave.
+// A pipe from the shell has no real path, and can be opened without a rule.
 void AllowNamedFile(const std::filesystem::path& path, kvmcore::ControlOptions& options) {
   if (options.directories.empty() || path.empty()) return;
   std::error_code missing;

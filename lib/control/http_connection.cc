@@ -49,8 +49,13 @@ void HttpConnection::InviteBody() {
   http::async_write(stream_, response_, Then(&HttpConnection::ReadBody));
 }
 
+// A piece at a time, so that a client that is still sending does not count as silent.
 void HttpConnection::ReadBody() {
-  http::async_read(stream_, input_, *parser_, Then(&HttpConnection::HandOverRequest));
+  if (parser_->is_done()) {
+    HandOverRequest();
+  } else {
+    http::async_read_some(stream_, input_, *parser_, Then(&HttpConnection::ReadBody));
+  }
 }
 
 void HttpConnection::HandOverRequest() {

@@ -22,7 +22,7 @@ absl::Status AnnounceNewGenerationId(Wiring& wiring) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<KvmMachine>> KvmMachine::Open(const MachineConfig& config) {
+absl::StatusOr<std::unique_ptr<KvmMachine>> KvmMachine::OpenDevices(const MachineConfig& config) {
   Blueprint blueprint = BlueprintOf(config);
   ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(blueprint));
   return std::unique_ptr<KvmMachine>(
@@ -46,7 +46,7 @@ KvmMachine::KvmMachine(MachineConfig config, Blueprint blueprint,
 absl::Status KvmMachine::Boot(absl::StatusOr<Kvm> kvm) {
   ASSIGN_OR_RETURN(ram_, ChooseBacking(RequestForRam()));
   RETURN_IF_ERROR(AddSlots());
-  if (host_.track_dirty_pages) RETURN_IF_ERROR(snapshots_.TrackChangesFromHere());
+  if (host_.track_dirty_pages) RETURN_IF_ERROR(snapshots_.StartTracking());
 
   const BootSource source = {
       .kernel = host_.kernel, .initrd = host_.initrd, .cmdline = shape_.cmdline.value_or("")};
@@ -73,17 +73,16 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
   RETURN_IF_ERROR(AddSlots());
   if (origin.image) snapshots_.ContinueFrom(origin.image->lineage());
   // Logging starts before KVM has the slots, since changing them there is slow.
-  const bool tracks_changes = origin.options.track_dirty_pages;
-  if (tracks_changes) RETURN_IF_ERROR(snapshots_.TrackChangesFromHere());
+  if (origin.options.track_dirty_pages) RETURN_IF_ERROR(snapshots_.StartTracking());
 
   // The same hardware as a guest that boots would get.
   RETURN_IF_ERROR(BuildBoard(std::move(kvm)));
   RETURN_IF_ERROR(PlugDevices());
 
-  // The devices' state comes before the board's, whose tables may be in memory that one plugs.
+  // The devices come before the board, whose tables may be in memory that virtio-mem plugs. Slots
+  // that it plugs count as written, though they hold just what the snapshot does.
   RETURN_IF_ERROR(devices_->Restore(state.devices));
-  // That memory's new slots count as written, though they hold just what the snapshot does.
-  if (tracks_changes) RETURN_IF_ERROR(snapshots_.TrackChangesFromHere());
+  RETURN_IF_ERROR(snapshots_.ForgetChangesSoFar());
   return RestoreBoard(state);
 }
 
@@ -107,7 +106,7 @@ absl::Status KvmMachine::AddSlots() {
 
 absl::Status KvmMachine::BuildBoard(Kvm kvm) {
   kvm_ = std::make_unique<Kvm>(std::move(kvm));
-  ASSIGN_OR_RETURN(vm_, Vm::Create(*kvm_, memory_, {layout_.end}));
+  ASSIGN_OR_RETURN(vm_, Vm::Create(*kvm_, memory_, {.memory_end = layout_.end}));
   const arch::BoardConfig board = {.vcpus = shape_.vcpus,
                                    .console = host_.console,
                                    .async_page_faults = host_.async_page_faults,
@@ -129,12 +128,13 @@ absl::Status KvmMachine::PlugDevices() {
       .address = spare.guest.start,
       .host = ram_->host().Slice(spare.offset, spare.guest.size),
       .slot_flags = [this] { return dirty_logging_.flags_for_a_new_slot(); }};
-  // To an embedder, a resource-exhausted warning means a pause, so no other error keeps that code.
+  // As a loss of data whatever its cause, since a lack of resources tells an embedder of a pause.
   const auto on_error = [this](const absl::Status& error) {
     Warn(absl::DataLossError(error.message()));
   };
   const auto on_no_room = [this](const absl::Status& error) {
     life_.PauseWithoutWaiting();
+    NoteIfRunning();
     Warn(WithCure(error, "the guest is paused, and goes on when it is resumed with room to write"));
   };
   const Surroundings surroundings = {

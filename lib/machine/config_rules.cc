@@ -38,15 +38,12 @@ Transport UsualTransport(const std::string& cmdline) {
   return has_pci ? Transport::kPci : Transport::kMmio;
 }
 
-// Whether the two have as many devices is seen later, when each device takes its state.
 absl::Status CheckSameShape(const MachineConfig& saved, const MachineConfig& given) {
   const auto changed = [](const char* what) {
     return InvalidArgument("a restore cannot change the {}", what);
   };
   if (saved.vcpus != given.vcpus) return changed("vCPUs");
   if (saved.memory != given.memory) return changed("memory size");
-  if (saved.hotplug.has_value() != given.hotplug.has_value())
-    return changed("hot-pluggable memory");
   if (saved.its != given.its) return changed("kind of ITS");
   if (saved.transport != given.transport) return changed("transport");
   for (const auto& kind : DeviceKinds()) RETURN_IF_ERROR(kind->CheckRestore(saved, given));

@@ -25,6 +25,7 @@ class ListedKind {
   virtual absl::StatusOr<std::shared_ptr<BuiltInDevice>> Open(const DeviceRecord& record) const = 0;
   virtual void Declare(const MachineConfig* config, confine::Needs& needs) const = 0;
 
+  // From the field to records, and back.
   virtual std::vector<DeviceRecord> Split(const MachineConfig& config) const = 0;
   virtual absl::Status Join(std::span<const DeviceRecord> records, MachineConfig& config) const = 0;
 

@@ -16,7 +16,7 @@ class Freezer {
  public:
   Freezer(LifeCycle& life, DeviceSet& devices) : life_(life), devices_(devices) {}
 
-  // These do what `LifeCycle`'s do, for the devices too. Only the first waits for a freeze to end.
+  // These do what `LifeCycle`'s do, for the devices too. Only `Start` waits for a freeze to end.
   absl::Status Start();
   void Resume();
 

@@ -76,9 +76,11 @@ class KindInField final : public ListedKind {
   absl::Status CheckRestore(const MachineConfig& saved, const MachineConfig& given) const override {
     const Devices before = Get(saved);
     const Devices now = Get(given);
-    for (size_t i = 0; i < std::min(before.size(), now.size()); ++i) {
-      RETURN_IF_ERROR(kind_.CheckRestore(before[i], now[i]));
+    if (before.size() != now.size()) {
+      return InvalidArgument("the snapshot has other devices: {} of the kind {}, and not {}",
+                             before.size(), name(), now.size());
     }
+    for (size_t i = 0; i < now.size(); ++i) RETURN_IF_ERROR(kind_.CheckRestore(before[i], now[i]));
     return absl::OkStatus();
   }
 

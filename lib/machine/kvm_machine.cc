@@ -46,7 +46,11 @@ void KvmMachine::Resume() {
   NoteIfRunning();
 }
 
-void KvmMachine::NoteIfRunning() { ram_->SetGuestRunning(state() == MachineState::kRunning); }
+// The lock keeps an older note from overtaking a newer one.
+void KvmMachine::NoteIfRunning() {
+  const MutexLock lock(running_note_mutex_);
+  ram_->SetGuestRunning(state() == MachineState::kRunning);
+}
 
 absl::StatusOr<StopReason> KvmMachine::Wait() {
   absl::StatusOr<StopReason> outcome = life_.Wait();

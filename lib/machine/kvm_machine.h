@@ -18,11 +18,11 @@ namespace kvmcore {
 
 class KvmMachine final : public Machine {
  public:
-  // Opens the devices of a complete `config`. Call `Boot` or `Load` next.
-  static absl::StatusOr<std::unique_ptr<KvmMachine>> Open(const MachineConfig& config);
+  // Begins a machine from a complete `config`. Call `Boot` or `Load` next.
+  static absl::StatusOr<std::unique_ptr<KvmMachine>> OpenDevices(const MachineConfig& config);
   ~KvmMachine() override;
 
-  // The first looks at `kvm` as late as it can, so that bad input gets the same answer on every
+  // `Boot` looks at `kvm` as late as it can, so that bad input gets the same answer on every
   // host.
   absl::Status Boot(absl::StatusOr<Kvm> kvm);
   absl::Status Load(Kvm kvm, const SavedState& state, const RamOrigin& origin);
@@ -72,6 +72,7 @@ class KvmMachine final : public Machine {
   const RamLayout layout_;
   std::atomic<uint64_t> memory_limit_ = host_.swap.memory_limit.value_or(0);
   std::atomic<bool> closing_ = false;
+  Mutex running_note_mutex_;
 
   // Each part uses those above it, and so is destroyed before them.
   std::unique_ptr<Kvm> kvm_;

@@ -11,7 +11,7 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Create(const MachineConfig& co
   if (config.kernel.empty()) return InvalidArgument("no kernel was given");
   absl::StatusOr<Kvm> kvm = Kvm::Open();
   ASSIGN_OR_RETURN(const MachineConfig complete, Complete(config, kvm));
-  ASSIGN_OR_RETURN(std::unique_ptr<KvmMachine> machine, KvmMachine::Open(complete));
+  ASSIGN_OR_RETURN(std::unique_ptr<KvmMachine> machine, KvmMachine::OpenDevices(complete));
   RETURN_IF_ERROR(machine->Boot(std::move(kvm)));
   return machine;
 }
@@ -28,9 +28,9 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Restore(const Snapshot& snapsh
   RETURN_IF_ERROR(kvm.status());
 
   // The machine is built from the caller's configuration, and the saved one only checks it. So
-  // nothing is opened on the host but what the caller has named.
+  // its devices get nothing of the host's but what the caller has named.
   ASSIGN_OR_RETURN(const MachineConfig complete, CompleteForRestore(config, saved.config, kvm));
-  ASSIGN_OR_RETURN(std::unique_ptr<KvmMachine> machine, KvmMachine::Open(complete));
+  ASSIGN_OR_RETURN(std::unique_ptr<KvmMachine> machine, KvmMachine::OpenDevices(complete));
 
   const RamOrigin origin = {.image = saved.image, .options = options};
   RETURN_IF_ERROR(machine->Load(*std::move(kvm), saved.state, origin));

@@ -60,7 +60,7 @@ SnapshotInfo Snapshot::info() const {
 
 MachineConfig Snapshot::config(MachineConfig base) const {
   GuestShape shape = contents_->state.shape;
-  shape.cmdline = base.cmdline;  // A restore has no use for one.
+  shape.cmdline = base.cmdline;  // So that `base` keeps its own.
   ApplyShape(shape, contents_->state.former_bindings, base).IgnoreError();  // `Open` has tried it.
   return base;
 }
@@ -69,10 +69,13 @@ std::vector<absl::Status> Snapshot::CheckDisks(const MachineConfig& config) cons
   const std::vector<DiskConfig>& saved_disks = contents_->config.disks;
   const std::vector<DeviceState>& states = contents_->state.devices;  // The disks' come first.
   std::vector<absl::Status> warnings;
-  for (size_t i = 0; i < std::min({config.disks.size(), saved_disks.size(), states.size()}); ++i) {
-    const DiskState state = DiskState::Decode(states[i].virtio.device).value_or(DiskState());
-    const SavedDisk saved = {
-        .path = saved_disks[i].path, .modified = state.modified, .saved = contents_->file_time};
+  const size_t disks = std::min({config.disks.size(), saved_disks.size(), states.size()});
+  for (size_t i = 0; i < disks; ++i) {
+    const std::string& own_state = states[i].virtio.device;
+    const DiskState state = DiskState::Decode(own_state).value_or(DiskState());
+    const SavedDisk saved = {.path = saved_disks[i].path,
+                             .modified = state.modified,
+                             .snapshot_time = contents_->file_time};
     const absl::Status unchanged = CheckUnchanged(saved, config.disks[i].path);
     if (!unchanged.ok()) warnings.push_back(unchanged);
   }

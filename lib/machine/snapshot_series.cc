@@ -18,9 +18,13 @@ absl::Status SnapshotSeries::CollectChanges() {
   return absl::OkStatus();
 }
 
-absl::Status SnapshotSeries::TrackChangesFromHere() {
+absl::Status SnapshotSeries::ForgetChangesSoFar() {
   RETURN_IF_ERROR(CollectChanges());
   changes_ = {};
+  return absl::OkStatus();
+}
+
+absl::Status SnapshotSeries::StartTracking() {
   RETURN_IF_ERROR(HoldLogging());
   knows_changes_ = true;
   return absl::OkStatus();

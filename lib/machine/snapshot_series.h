@@ -16,9 +16,10 @@ class SnapshotSeries {
 
   // For a restored machine, whose latest snapshot is the one that it came from.
   void ContinueFrom(const snapshot::Lineage& lineage) { lineage_ = lineage; }
-  // Says that the memory is just as the latest snapshot has it, or zeros if there is none, and
-  // tracks what is written from now on.
-  absl::Status TrackChangesFromHere();
+  // For while the memory is just as the latest snapshot has it, or zeros if there is none. The next
+  // snapshot can then be a diff.
+  absl::Status StartTracking();
+  absl::Status ForgetChangesSoFar();
 
   absl::Status Save(const RamImage& memory, const snapshot::State& state,
                     const SnapshotFiles& files, const SaveOptions& options);

@@ -24,7 +24,7 @@ absl::StatusOr<GuestShape> DecodeShapeWithoutDevices(const saved::ConfigT& table
   return shape;
 }
 
-// A state has its devices either in version 1's fields or in records.
+// It reads both version 1's fields and the records, of which a state has only one or the other.
 absl::Status DecodeDeviceList(const saved::ConfigT& table, GuestShape& shape,
                               DeviceBindings& bindings) {
   if (table.disks.size() + table.networks.size() + table.devices.size() > kMaxSavedDevices) {

@@ -48,8 +48,10 @@ void Fetcher::OnFault(uint64_t page) {
     return;
   }
 
+  // If the fault carries on a run, the guest has used what was read ahead, up to and with this
+  // page.
   const auto [passed, wanted] = read_ahead_.OnFault(page, max_window());
-  NoteUsed({passed.first, passed.count + 1});  // Those, and this page.
+  NoteUsed({.first = passed.first, .count = page + 1 - passed.first});
   if (info.state == kLoading) {
     ++state_.stats.merged_faults;
   } else {
@@ -62,11 +64,16 @@ uint64_t Fetcher::max_window() const {
 }
 
 bool Fetcher::ServeFaults() {
-  const auto is_dealt_with = [this](PageRun run) {
+  const size_t count = unserved_.size();
+  for (size_t i = 0; i < count; ++i) {
+    const PageRun run = unserved_.front();
+    unserved_.pop_front();
     const bool has_arrived = !faults_.contains(run.first);
-    return has_arrived || Bring(run, Urgency::kDemand) != 0;
-  };
-  return std::erase_if(unserved_, is_dealt_with) != 0;
+    if (has_arrived) continue;
+    const bool must_wait = Bring(run, Urgency::kDemand) == 0;
+    if (must_wait) unserved_.push_back(run);
+  }
+  return unserved_.size() < count;
 }
 
 bool Fetcher::ReadAheadOnce() {
@@ -100,9 +107,12 @@ uint64_t Fetcher::Bring(PageRun run, Urgency urgency) {
       return run.count;
     case kForgetting:
       return 0;
-    default:
-      return run.count;
+    case kLoading:
+    case kResident:
+    case kRescued:
+      break;
   }
+  return run.count;
 }
 
 PageSource* Fetcher::SourceAt(Home home) const {
@@ -206,7 +216,7 @@ void Fetcher::Load(PageRun run, PageSource& source, Urgency urgency, const Buffe
 void Fetcher::NoteAsked(PageRun run, Urgency urgency) {
   state_.pages.Set(run, kLoading);
   evictor_.NoteArrivals(run.count);
-  // A request wants all of its pages; a fault, only the one that it is on.
+  // A `PageRequester` wants all of its pages; a fault, only the one that it is on.
   if (urgency == Urgency::kDemand) {
     const bool is_for_a_fault = faults_.contains(run.first);
     if (!is_for_a_fault) return;

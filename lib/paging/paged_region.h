@@ -29,6 +29,7 @@ class PagedRegion {
   }
   // The pages that `range`, which lies in the guest's mapping, touches.
   PageRun RunOf(HostRange range) const;
+  uint64_t PageOf(HostAddress address) const { return RunOf({address, 1}).first; }
   std::span<std::byte> Staged(PageRun run) const {
     return {staging_.data() + run.offset(), run.bytes()};
   }

@@ -60,9 +60,7 @@ void PagerLoop::Run() {
 bool PagerLoop::TakeEvents() {
   const PagedRegion& region = state_.region;
   const auto on_fault = [&](HostAddress address) {
-    if (!region.host().range().Contains(address)) return;
-    const uint64_t page = region.RunOf({address, 1}).first;
-    fetcher_.OnFault(page);
+    if (region.host().range().Contains(address)) fetcher_.OnFault(region.PageOf(address));
   };
   const bool had_faults = !gave_up_ && region.userfaultfd().ReadFaults(on_fault);
   if (!mailbox_.has_mail()) return had_faults;
@@ -122,7 +120,7 @@ bool PagerLoop::Work() {
   return progress;
 }
 
-// The order keeps anyone from taking zeros for data: host accesses will see the latch, and vCPUs
+// The order keeps anyone from taking zeros for data: host accesses will see the error, and vCPUs
 // their kick, before a released fault lets them use what they read.
 void PagerLoop::GiveUp() {
   gave_up_ = true;

@@ -1,3 +1,6 @@
+// Nearly always a memory file is under its own name, and ends in its own index. The other cases
+// here are a save that was killed, and the plain files of Firecracker's routes.
+// docs/snapshot-format.md explains both.
 #include "snapshot/memory_file.h"
 
 #include <zstd.h>
@@ -22,7 +25,8 @@ absl::StatusOr<MemoryFile> MemoryFile::Open(std::string_view role,
                                             const Catalogue& catalogue) {
   std::error_code ignored;  // Opening it will say.
   const std::filesystem::path real = weakly_canonical(absolute(path, ignored), ignored);
-  // The interim file comes first, since an older plain file under the name would pass for it.
+  // A save that was killed may have left this snapshot's memory under an interim name, and the
+  // previous one's under the real name. So the interim name comes first.
   absl::StatusOr<MemoryFile> file = OpenExactly(role, InterimPath(real, id), id, catalogue);
   if (!file.ok()) file = OpenExactly(role, path, id, catalogue);
   if (!file.ok() && exists(FormerInterimPath(real, id), ignored)) {
@@ -37,7 +41,7 @@ absl::StatusOr<MemoryFile> MemoryFile::OpenExactly(std::string_view role,
                                                    const Catalogue& catalogue) {
   ASSIGN_OR_RETURN(InputFile input, InputFile::Open(role, path));
   MemoryFile memory(std::move(input));
-  // Even for a file that was plain, which a merge may have replaced under the same id.
+  // Only a file with no index of its own is plain, and has one in the state file's catalogue.
   const absl::Status own = memory.UseOwnIndex(id);
   if (own.ok()) return memory;
   const auto listed = std::ranges::find(catalogue, id, &MemoryIndex::id);
@@ -64,14 +68,20 @@ absl::Status MemoryFile::UsePlainIndex(std::shared_ptr<const MemoryIndex> index)
     return DataLoss("{} is truncated, or is another snapshot's: it has {} bytes, and the memory {}",
                     file_.name(), file_.size(), footer().memory_size);
   }
-  const std::optional<uint64_t> witness = index_->witness();
-  if (!witness) return absl::OkStatus();
-  std::array<std::byte, kFrameSize> frame;
-  RETURN_IF_ERROR(file_.Read(*witness, frame));
-  merged_ = !AllZeros(frame);
-  if (merged_ || !index_->parent_path.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(merged_, HasBeenMerged());
+  const bool needs_base = index_->witness().has_value() && !merged_;
+  if (!needs_base || !index_->parent_path.empty()) return absl::OkStatus();
   return FailedPrecondition("{} is a diff whose base is not known; merge it onto that base first",
                             file_.name());
+}
+
+// The witness is a frame that only the diff's base has, so it is zeros until the two are merged.
+absl::StatusOr<bool> MemoryFile::HasBeenMerged() const {
+  const std::optional<uint64_t> witness = index_->witness();
+  if (!witness) return false;
+  std::array<std::byte, kFrameSize> frame;
+  RETURN_IF_ERROR(file_.Read(*witness, frame));
+  return !AllZeros(frame);
 }
 
 std::filesystem::path MemoryFile::parent_path() const {

@@ -57,6 +57,7 @@ class MemoryFile {
   absl::Status UseOwnIndex(const Id& id);
   absl::Status UsePlainIndex(std::shared_ptr<const MemoryIndex> index);
 
+  absl::StatusOr<bool> HasBeenMerged() const;
   bool MayBeMergedOver(uint64_t number) const;
   bool IsHole(Extent extent) const;
   absl::Status ReadInPlace(const Chunk& chunk, std::span<std::byte> frames) const;

@@ -39,6 +39,7 @@ absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Open(const std::filesy
   files.push_back(std::move(newest));
   while (!files.back().parent_path().empty()) {
     ASSIGN_OR_RETURN(MemoryFile parent, OpenParent(files, catalogue));
+    // A client of Firecracker's routes may have merged the newer files into it.
     parent.ExpectMerges(CatalogueOf(image->lineage()));
     files.push_back(std::move(parent));
   }
@@ -59,6 +60,8 @@ absl::StatusOr<uint32_t> MemoryImage::ReadChunk(uint64_t number, uint32_t wanted
     if (wanted == 0) break;
     const std::optional<Chunk> chunk = file.Find(number);
     if (!chunk) continue;
+    // Each of these masks has a bit for each frame. The file decides the frames of `held`, and
+    // stores those of `data`, which are the ones that are not zeros.
     const uint32_t taken = wanted & chunk->data;
     wanted &= ~uint32_t{chunk->held};
     if (taken == 0) continue;

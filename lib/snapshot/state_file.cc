@@ -18,12 +18,15 @@ uint64_t ChecksumOf(const Label& label, const std::string& contents) {
 // Each index ends in its footer, so they are read from the end of the file back to `start`.
 absl::StatusOr<Catalogue> ReadCatalogue(const InputFile& file, uint64_t start) {
   Catalogue catalogue;
-  for (uint64_t end = file.size(); end != start; end -= catalogue.back()->encoded_size()) {
+  uint64_t end = file.size();
+  while (end != start) {
     if (end < start + sizeof(MemoryFooter) || catalogue.size() == kMaxChainFiles) {
       return DataLoss("{} is truncated or damaged", file.name());
     }
-    ASSIGN_OR_RETURN(catalogue.emplace_back(), MemoryIndex::Read(file, end));
-    if (!catalogue.back()->footer.is_raw) return DataLoss("{} is damaged", file.name());
+    ASSIGN_OR_RETURN(const auto index, MemoryIndex::Read(file, end));
+    if (!index->footer.is_raw) return DataLoss("{} is damaged", file.name());
+    catalogue.push_back(index);
+    end -= index->encoded_size();
   }
   return catalogue;
 }

@@ -61,7 +61,7 @@ Fd OpenToAdd(const MemoryImage& image) {
   if (is_of_image) return file;
   const Label fresh = {.magic = kWorkingSetMagic, .id = image.id()};
   const bool is_empty = lseek(file.get(), 0, SEEK_END) == 0;
-  if (!is_empty || !WriteAll(file.get(), "it", 0, BytesOf(fresh)).ok()) return {};
+  if (!is_empty || !WriteAll(file.get(), "the working set", 0, BytesOf(fresh)).ok()) return {};
   return file;
 }
 
@@ -75,7 +75,9 @@ enum class Batch : uint8_t {
 Batch ReadBatch(const InputFile& file, uint64_t& offset, std::vector<Extent>& extents,
                 std::vector<std::byte>& pages) {
   const auto take = [&](std::span<std::byte> bytes) {
-    return file.Read(std::exchange(offset, offset + bytes.size()), bytes).ok();
+    const bool was_there = file.Read(offset, bytes).ok();
+    offset += bytes.size();
+    return was_there;
   };
   BatchHeader header{};
   if (!take(WritableBytesOf(header))) return Batch::kCutShort;
@@ -88,15 +90,24 @@ Batch ReadBatch(const InputFile& file, uint64_t& offset, std::vector<Extent>& ex
   return ChecksumOf(extents, pages) == header.checksum ? Batch::kGood : Batch::kDamaged;
 }
 
-bool Fit(std::span<const Extent> extents, uint64_t bytes, uint64_t memory_size) {
+// Whether `extents` are whole pages of the memory, and the batch has the bytes for them all.
+bool AreSound(std::span<const Extent> extents, uint64_t bytes_left, uint64_t memory_size) {
   for (const Extent& extent : extents) {
-    if (!IsAligned(extent.offset | extent.size, HostPageSize()) ||
-        extent.size > std::min(bytes, memory_size) || extent.offset > memory_size - extent.size) {
-      return false;
-    }
-    bytes -= extent.size;
+    const bool is_whole_pages = IsAligned(extent.offset | extent.size, HostPageSize());
+    const bool is_inside = extent.size <= memory_size && extent.offset <= memory_size - extent.size;
+    if (!is_whole_pages || !is_inside || extent.size > bytes_left) return false;
+    bytes_left -= extent.size;
   }
   return true;
+}
+
+// Has the kernel read a little more of `file` ahead of `offset`. Asking for it all at once would
+// hold up the first batch. `advised` is how far it has been asked.
+void AdviseAhead(const InputFile& file, uint64_t offset, uint64_t& advised) {
+  const uint64_t goal = std::min(offset + kReadAhead, advised + 2_MiB);
+  for (; advised < goal; advised += 1_MiB) {
+    posix_fadvise(file.fd(), static_cast<off_t>(advised), 1_MiB, POSIX_FADV_WILLNEED);
+  }
 }
 
 // Returns the end of the last batch, if the pager took them all.
@@ -106,14 +117,11 @@ std::optional<uint64_t> Replay(const std::stop_token& stop, const InputFile& fil
   std::vector<std::byte> pages;
   uint64_t advised = 0;
   for (uint64_t offset = sizeof(Label); !stop.stop_requested();) {
-    // A step at a time, so that the first batch does not wait for it all to be asked for.
-    for (int step = 0; step < 2 && advised < offset + kReadAhead; ++step, advised += 1_MiB) {
-      posix_fadvise(file.fd(), static_cast<off_t>(advised), 1_MiB, POSIX_FADV_WILLNEED);
-    }
+    AdviseAhead(file, offset, advised);
     const uint64_t start = offset;
     const Batch batch = ReadBatch(file, offset, extents, pages);
     if (batch == Batch::kCutShort) return start;
-    if (batch == Batch::kDamaged || !Fit(extents, pages.size(), pager.host().size())) {
+    if (batch == Batch::kDamaged || !AreSound(extents, pages.size(), pager.host().size())) {
       unlink(path.c_str());  // The next restore records it afresh.
       break;
     }
@@ -150,7 +158,7 @@ Recorder::Recorder(std::shared_ptr<MemoryImage> image, std::chrono::milliseconds
   if (file_ && lseek(file_.get(), 0, SEEK_END) == sizeof(Label)) end_ = sizeof(Label);
 }
 
-void Recorder::ContinueFrom(uint64_t end) {
+void Recorder::AppendAt(uint64_t end) {
   const MutexLock lock(mutex_);
   if (file_ && ftruncate(file_.get(), static_cast<off_t>(end)) == 0) end_ = end;
 }
@@ -173,7 +181,7 @@ void Recorder::Flush() {
                               .checksum = ChecksumOf(extents_, pages_)};
   for (const auto part :
        {BytesOf(header), std::as_bytes(std::span(extents_)), std::as_bytes(std::span(pages_))}) {
-    if (end_ && WriteAll(file_.get(), "it", *end_, part).ok()) {
+    if (end_ && WriteAll(file_.get(), "the working set", *end_, part).ok()) {
       *end_ += part.size();
     } else {
       end_.reset();
@@ -189,7 +197,10 @@ void Recorder::SetRunning(bool running) {
   if (!file_) return;
   running_changed_.Signal();
   if (clock_.joinable() || !running) return;
-  const auto finish_in_time = [this] { Finish(/*time_is_up=*/AwaitRunningTime()); };
+  const auto finish_in_time = [this] {
+    const bool time_is_up = AwaitRunningTime();
+    Finish(time_is_up);
+  };
   clock_ = StartThread("working-set", finish_in_time).value_or(std::jthread());
 }
 
@@ -215,7 +226,7 @@ void Recorder::Finish(bool time_is_up) {
   if (!pages_.empty()) Flush();
   if (time_is_up && end_.value_or(0) > sizeof(Label)) {
     const Label label = {.magic = kWorkingSetMagic, .detail = kComplete, .id = image_->id()};
-    WriteAll(file_.get(), "it", 0, BytesOf(label)).IgnoreError();
+    WriteAll(file_.get(), "the working set", 0, BytesOf(label)).IgnoreError();
   }
   end_.reset();
   file_ = Fd();

@@ -37,8 +37,9 @@ class Recorder final : public PageSource {
   absl::Status Read(uint64_t offset, std::span<std::byte> pages) override;
   // Only the time in which the guest runs counts.
   void SetRunning(bool running);
-  // What earlier restores recorded is in memory, and so will not be read and recorded again.
-  void ContinueFrom(uint64_t end);
+  // Begins to record, at the `end` of what earlier restores did. Call it once their pages are in
+  // memory, so that those will not be read and recorded again.
+  void AppendAt(uint64_t end);
 
  private:
   // False if the recorder is closed first.

@@ -72,7 +72,7 @@ TEST_F(PagedLinux, AFullDiskStopsIt) {
       Execute({"fallocate", "-l", std::to_string(room - 4_MiB), disk.path() / "filler"}).status, 0);
   const Outcome outcome = Execute(guest.Command({"--memory-limit", "32M"}));
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("cannot write the swap file in '/var/tmp': No space left"));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("'/var/tmp'"), HasSubstr("No space left")));
 }
 
 TEST_F(PagedLinux, IsRefusedWithoutUserfaultfd) {
@@ -82,7 +82,7 @@ TEST_F(PagedLinux, IsRefusedWithoutUserfaultfd) {
        R"(cp "$0" /tmp/vmm && exec setpriv --reuid 65534 /tmp/vmm run --kernel none --memory-limit 32)",
        VmmPath()});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("Operation not permitted; get access to /dev/userfaultfd"));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("not permitted"), HasSubstr("/dev/userfaultfd")));
 }
 
 }  // namespace

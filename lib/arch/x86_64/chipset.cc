@@ -14,6 +14,20 @@ constexpr uint64_t kKeyboard = 0x100;
 constexpr uint64_t kIrqChips = 0x200;     // Plus the chip's number.
 constexpr uint64_t kCpuidLeaves = 0x300;  // Plus a count.
 
+// Its two registers, and then what the guest has yet to read.
+std::string EncodeKeyboard(const I8042State& keyboard) {
+  return StringOf(std::array{keyboard.control, keyboard.command}) + keyboard.output;
+}
+
+I8042State DecodeKeyboard(const arch::StateItems& saved) {
+  const auto item = saved.values.find(kKeyboard);
+  if (item == saved.values.end() || item->second.size() < 2) return {};
+  const std::string& bytes = item->second;
+  return {.control = static_cast<uint8_t>(bytes[0]),
+          .command = static_cast<uint8_t>(bytes[1]),
+          .output = bytes.substr(2)};
+}
+
 }  // namespace
 
 PcChipset::PcChipset(const Vm& vm, Cpuid cpuid, const arch::BoardConfig& config)
@@ -35,8 +49,7 @@ absl::Status PcChipset::SendCtrlAltDel() {
 
 absl::StatusOr<arch::BoardState> PcChipset::Save(const Kvm& kvm, arch::Vcpus vcpus) {
   arch::BoardState state;
-  const I8042State keys = keyboard_.Save();
-  state.chipset.values[kKeyboard] = StringOf(std::array{keys.control, keys.command}) + keys.output;
+  state.chipset.values[kKeyboard] = EncodeKeyboard(keyboard_.Save());
   for (const std::unique_ptr<Vcpu>& vcpu : vcpus) {
     ASSIGN_OR_RETURN(state.vcpus.emplace_back(), SaveVcpu(kvm, *vcpu));
   }
@@ -55,9 +68,8 @@ absl::StatusOr<arch::BoardState> PcChipset::Save(const Kvm& kvm, arch::Vcpus vcp
 absl::Status PcChipset::RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus,
                                      const arch::StateItems& saved) {
   cpuid_.clear();
-  while (cpuid_.size() < kMaxCpuidLeaves && saved.values.contains(kCpuidLeaves + cpuid_.size())) {
-    ASSIGN_OR_RETURN(const kvm_cpuid_entry2 leaf,
-                     saved.Get<kvm_cpuid_entry2>(kCpuidLeaves + cpuid_.size()));
+  for (size_t i = 0; i < kMaxCpuidLeaves && saved.values.contains(kCpuidLeaves + i); ++i) {
+    ASSIGN_OR_RETURN(const auto leaf, saved.Get<kvm_cpuid_entry2>(kCpuidLeaves + i));
     cpuid_.push_back(leaf);
   }
   ASSIGN_OR_RETURN(const Cpuid host, SupportedCpuid(kvm));
@@ -77,18 +89,16 @@ absl::Status PcChipset::Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::B
     ASSIGN_OR_RETURN(kvm_irqchip chip, saved.Get<kvm_irqchip>(kIrqChips + id));
     RETURN_IF_ERROR(IOCTL(vm_.fd(), KVM_SET_IRQCHIP, &chip).status());
   }
-  if (saved.values.contains(KVM_GET_PIT2)) {
-    RETURN_IF_ERROR(RESTORE_IOCTL(vm_.fd(), kvm_pit_state2, PIT2, saved));
-  } else {
-    // The machines that had no PIT had no reset vector either, and their guests could not reboot.
+  keyboard_.Restore(DecodeKeyboard(saved));
+
+  // The first release's machines had no PIT. Nor had they the reset vector that a reboot needs.
+  const bool is_from_first_release = !saved.values.contains(KVM_GET_PIT2);
+  if (is_from_first_release) {
     RETURN_IF_ERROR(WriteResetVector(memory_));
+  } else {
+    RETURN_IF_ERROR(RESTORE_IOCTL(vm_.fd(), kvm_pit_state2, PIT2, saved));
   }
-  if (const auto keys = saved.values.find(kKeyboard);
-      keys != saved.values.end() && keys->second.size() >= 2) {
-    const std::string& bytes = keys->second;
-    keyboard_.Restore(
-        {static_cast<uint8_t>(bytes[0]), static_cast<uint8_t>(bytes[1]), bytes.substr(2)});
-  }
+
   ASSIGN_OR_RETURN(kvm_clock_data clock, saved.Get<kvm_clock_data>(KVM_GET_CLOCK));
   clock.flags = 0;  // It goes on from where it stood.
   return IOCTL(vm_.fd(), KVM_SET_CLOCK, &clock).status();

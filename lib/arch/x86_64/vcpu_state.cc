@@ -22,32 +22,49 @@ struct OneMsr {
   kvm_msr_entry entry{};
 };
 
+bool IsHyperVMsr(uint32_t index) { return index >= 0x4000'0000 && index <= 0x4000'ffff; }
+bool IsVmxMsr(uint32_t index) { return index >= 0x480 && index <= 0x49f; }
+
+// The memory type range registers (SDM, volume 3A, 12.11.2).
+std::vector<uint32_t> MtrrIndices() {
+  constexpr uint32_t kDefaultType = 0x2ff;
+  constexpr uint32_t kFixed64K = 0x250;
+  constexpr uint32_t kFixed16K = 0x258;  // Two of them.
+  constexpr uint32_t kFixed4K = 0x268;   // Eight.
+  constexpr uint32_t kVariable = 0x200;  // Eight pairs of a base and a mask.
+  std::vector<uint32_t> indices = {kDefaultType, kFixed64K, kFixed16K, kFixed16K + 1};
+  for (uint32_t i = 0; i < 8; ++i) indices.push_back(kFixed4K + i);
+  for (uint32_t i = 0; i < 16; ++i) indices.push_back(kVariable + i);
+  return indices;
+}
+
 absl::StatusOr<std::vector<uint32_t>> MsrsToSave(const Kvm& kvm) {
-  std::array<uint32_t, 1024> list = {1023};  // A kvm_msr_list.
-  RETURN_IF_ERROR(
-      IOCTL(kvm.fd(), KVM_GET_MSR_INDEX_LIST, reinterpret_cast<kvm_msr_list*>(list.data()))
-          .status());
-  std::vector<uint32_t> indices(&list[1], &list[1] + list[0]);
-  // Our guests have neither Hyper-V's nor VMX's.
-  std::erase_if(indices,
-                [](uint32_t index) { return index >> 16 == 0x4000 || index - 0x480 < 0x20; });
-  // KVM does not list the MTRRs.
-  indices.insert(indices.end(), {0x250, 0x258, 0x259, 0x2ff});
-  for (uint32_t i = 0; i < 8; ++i)
-    indices.insert(indices.end(), {0x200 + 2 * i, 0x201 + 2 * i, 0x268 + i});
+  struct {  // A kvm_msr_list.
+    uint32_t count = 1023;
+    std::array<uint32_t, 1023> indices{};
+  } list;
+  auto* request = reinterpret_cast<kvm_msr_list*>(&list);
+  RETURN_IF_ERROR(IOCTL(kvm.fd(), KVM_GET_MSR_INDEX_LIST, request).status());
+
+  // KVM does not list the MTRRs, and it lists some that our guests do not have.
+  std::vector<uint32_t> indices = MtrrIndices();
+  for (const uint32_t index : std::span(list.indices).first(list.count)) {
+    if (!IsHyperVMsr(index) && !IsVmxMsr(index)) indices.push_back(index);
+  }
   return indices;
 }
 
 // Some can be read but never written, so one that is right already is left alone.
 absl::Status RestoreMsr(const Vcpu& vcpu, const arch::StateItems& saved, uint32_t index) {
   ASSIGN_OR_RETURN(const uint64_t value, saved.Get<uint64_t>(kMsr + index));
-  if (GetMsr(vcpu, index).value_or(0) == value || SetMsr(vcpu, index, value))
-    return absl::OkStatus();
+  if (GetMsr(vcpu, index).value_or(0) == value) return absl::OkStatus();
+  if (SetMsr(vcpu, index, value)) return absl::OkStatus();
   return FailedPrecondition("this host cannot give MSR {:#x} its saved value, {:#x}", index, value);
 }
 
-// By index, which puts the TSC before its deadline. Enabling asynchronous faults wakes every task
-// that waited for one, and so comes after their vector.
+// In order of index, which puts the TSC before its deadline. MSR_KVM_ASYNC_PF_EN comes last:
+// writing it wakes every task that waited for a page, by the interrupt that MSR_KVM_ASYNC_PF_INT
+// names.
 absl::Status RestoreMsrs(const Vcpu& vcpu, const arch::StateItems& saved) {
   for (const auto& [id, value] : saved.values) {
     if (id >= kMsr && id != kMsr + MSR_KVM_ASYNC_PF_EN)

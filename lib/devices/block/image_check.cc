@@ -15,7 +15,7 @@ constexpr uint64_t kMaxCompared = 1_GiB;  // So that a restore does not wait lon
 bool HasItsTime(const SavedDisk& disk, const std::filesystem::path& image) {
   const int64_t modified = ModificationTime(image);
   if (modified == 0) return true;
-  return disk.modified != 0 ? modified == disk.modified : modified <= disk.saved;
+  return disk.modified != 0 ? modified == disk.modified : modified <= disk.snapshot_time;
 }
 
 bool AreKnownToBeEqual(const std::filesystem::path& first, const std::filesystem::path& second) {

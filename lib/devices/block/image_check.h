@@ -11,8 +11,8 @@ namespace kvmcore {
 // Times are as `ModificationTime` gives them.
 struct SavedDisk {
   std::filesystem::path path;
-  int64_t modified = 0;  // At the save. Older snapshots do not say, and have 0.
-  int64_t saved = 0;     // Of the state file, which stands in for it then.
+  int64_t modified = 0;       // At the save. Older snapshots do not say, and have 0.
+  int64_t snapshot_time = 0;  // Of the state file, which stands in for it then.
 };
 
 // `image` is the saved one, or a copy of it. The error is a warning. An image that cannot be read

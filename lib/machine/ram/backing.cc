@@ -8,11 +8,14 @@ namespace {
 absl::Status CheckOrigin(const RamRequest& request, const RamOrigin& origin) {
   const bool has_handler = !origin.options.fault_handler.empty();
   const bool has_limit = request.swap.memory_limit.has_value();
-  if (int{origin.options.eager} + int{has_limit} + int{has_handler} > 1) {
+  const auto chosen =
+      std::ranges::count(std::array{origin.options.eager, has_limit, has_handler}, true);
+  if (chosen > 1) {
     return InvalidArgument("choose one of an eager restore, a memory limit and a fault handler");
   }
   const bool has_file = origin.image != nullptr;
-  if (has_file == has_handler) {
+  const bool has_both_or_neither = has_file == has_handler;
+  if (has_both_or_neither) {
     return InvalidArgument("a restore takes either a memory file or a fault handler");
   }
   if (has_file && origin.image->size() != request.size) {
@@ -63,12 +66,15 @@ BackingOr ChooseBacking(const RamRequest& request, const RamOrigin& origin) {
   if (reserved) return LoadAnonymousRam(*reserved, *origin.image, options.progress);
 
   if (options.eager) {
-    const PageSize unreserved = std::min(request.page_size, PageSize::kTransparentHuge);
-    ASSIGN_OR_RETURN(const RamMapping mapping, MapAnonymous(request.size, unreserved));
+    const bool lacks_reserved_pages = request.page_size == PageSize::kHuge;
+    const PageSize pages = lacks_reserved_pages ? PageSize::kTransparentHuge : request.page_size;
+    ASSIGN_OR_RETURN(const RamMapping mapping, MapAnonymous(request.size, pages));
     return LoadAnonymousRam(mapping, *origin.image, options.progress);
   }
 
   if (IsOneRawFile(*origin.image) && !request.swap.memory_limit) return MapRam(origin.image);
+
+  // The usual case: the snapshot is packed, or a diff, or the guest has a memory limit.
   return MakePagedRam(request, &origin);
 }
 

@@ -28,7 +28,7 @@ class RamBacking {
   bool has_reserved_pages() const { return mapping_.has_reserved_pages; }
   virtual Pager* pager() const { return nullptr; }
 
-  // These two are for while nobody writes the memory. The first is as `Image::ReadWindow`, and
+  // These two are for while nobody writes the memory. `Read` is as `Image::ReadWindow`, and
   // brings no page in that the guest has not touched, if it can help it.
   virtual absl::Status Read(Window& window, const Pagemap& pagemap) const = 0;
   // Those of the window's frames that may differ from what they held at first. It may overwrite the

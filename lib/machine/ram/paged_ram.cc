@@ -11,7 +11,7 @@ namespace {
 
 class PagedRam final : public RamBacking {
  public:
-  // The last two are null for a guest that boots.
+  // `image` and `recorder` are null for a guest that boots.
   PagedRam(std::unique_ptr<PagerAccess> pager, std::shared_ptr<snapshot::MemoryImage> image,
            std::shared_ptr<snapshot::Recorder> recorder)
       : RamBacking({.host = pager->host()}),
@@ -22,7 +22,7 @@ class PagedRam final : public RamBacking {
 
   // Installs the pages that earlier restores needed, while the guest starts.
   absl::Status StartReplay() {
-    const auto record_from_there = std::bind_front(&snapshot::Recorder::ContinueFrom, recorder_);
+    const auto record_from_there = std::bind_front(&snapshot::Recorder::AppendAt, recorder_);
     ASSIGN_OR_RETURN(
         replay_, snapshot::StartReplay(*image_, *pager_, closing_.get_token(), record_from_there));
     return absl::OkStatus();
@@ -61,7 +61,7 @@ class PagedRam final : public RamBacking {
 }  // namespace
 
 BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin) {
-  // The pager reads the snapshot through the recorder, which so learns what the guest needs.
+  // The pager reads the snapshot through the recorder, so that this learns what the guest needs.
   std::shared_ptr<snapshot::MemoryImage> image;
   std::shared_ptr<snapshot::Recorder> recorder;
   if (origin != nullptr) {
