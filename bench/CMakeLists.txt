@@ -20,6 +20,8 @@ if(KVMCORE_ARCH STREQUAL x86_64)  # These run the small guests.
   add_suite(memslot baselines/array_slots.cc)
   add_suite(paging)
   add_suite(async-pf)
+  add_suite(race)
+  add_dependencies(bench_race vmm)
   add_suite(snapshot)
   add_dependencies(bench_snapshot vmm)
 endif()

@@ -31,10 +31,11 @@ foreach(target kvmcore kvmcore_cold)
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE .)
+  target_include_directories(${target} SYSTEM PRIVATE ${slirp_INCLUDE_DIRS})  # It is loaded on demand.
   target_link_libraries(${target}
     PUBLIC absl::statusor
-    PRIVATE absl::strings fmt::fmt PkgConfig::libseccomp PkgConfig::liburing PkgConfig::libxxhash
-            PkgConfig::libzstd PkgConfig::slirp Threads::Threads ZLIB::ZLIB
+    PRIVATE absl::strings $<BUILD_INTERFACE:fmt::fmt-header-only> PkgConfig::libseccomp PkgConfig::liburing PkgConfig::libxxhash
+            PkgConfig::libzstd Threads::Threads ${CMAKE_DL_LIBS} ZLIB::ZLIB
             $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 endforeach()
 

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/bits.h"
+#include "harness/page_cache.h"
 #include "harness/stopwatch.h"
 #include "harness/warm.h"
 #include "kvmcore/base/fd.h"
@@ -54,20 +55,6 @@ double RestoreAndTouch(const SnapshotFiles& files, uint64_t share, RestoreOption
   return stopwatch.Seconds();
 }
 
-void SetCached(const SnapshotFiles& files, bool cached) {
-  std::vector<char> buffer(1_MiB);
-  for (const auto& entry : std::filesystem::directory_iterator(files.state.parent_path())) {
-    const Fd file(open(entry.path().c_str(), O_RDONLY | O_CLOEXEC));
-    if (cached) {
-      while (read(file.get(), buffer.data(), buffer.size()) > 0) {
-      }
-    } else {
-      fdatasync(file.get());
-      posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
-    }
-  }
-}
-
 void Prepare() {
   for (const uint64_t size : kSizes) {
     const auto machine = StartFilled(size);
@@ -110,7 +97,7 @@ void RegisterBenchmarks(bool quick) {
              [=](benchmark::State& state) {
                if (snapshot != "packed")
                  std::filesystem::remove(Files(snapshot).memory.native() + ".working-set");
-               SetCached(Files(snapshot), cached);
+               SetDirectoryCached(Files(snapshot).state.parent_path(), cached);
                WarmFreeMemory(eager || share != 0 ? 3_GiB : 64_MiB);
                for ([[maybe_unused]] auto iteration : state) {
                  state.SetIterationTime(RestoreAndTouch(Files(snapshot), share, {.eager = eager}));

@@ -1,5 +1,6 @@
 #include "confine/needs.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -92,6 +93,20 @@ void Permissions::AllowSocketAt(const std::filesystem::path& path) {
 void Permissions::Add(const Permissions& more) {
   calls_.insert(calls_.end(), more.calls_.begin(), more.calls_.end());
   files_.insert(files_.end(), more.files_.begin(), more.files_.end());
+}
+
+// Whoever needs one that is not there will say so.
+void LoadNow(const Needs& needs) {
+  for (const char* library : needs.libraries) dlopen(library, RTLD_NOW | RTLD_LOCAL);
+}
+
+void AllowLoadingLater(Needs& needs) {
+  constexpr Argument kNotWritable = {.index = 2, .value = 0, .mask = PROT_WRITE};
+  constexpr Argument kOfAFile = {.index = 3, .value = 0, .mask = MAP_ANONYMOUS};
+  needs.to_set_up.Allow(SCMP_SYS(mmap), {kNotWritable, kOfAFile});
+  // On arm64 the loader goes on to turn on branch protection for that code, or fails.
+  constexpr uint32_t kProtectBranches = 0x10;  // PROT_BTI
+  needs.to_set_up.AllowEach(SCMP_SYS(mprotect), 2, {PROT_READ | PROT_EXEC | kProtectBranches});
 }
 
 void DeclareProcess(Needs& needs) {

@@ -63,7 +63,14 @@ class Permissions {
 struct Needs {
   Permissions to_run;     // Once the guest has started. Its files are open to every thread.
   Permissions to_set_up;  // Beside those, while a machine is being made.
+  // The shared libraries that making it loads. See `LoadNow` and `AllowLoadingLater`.
+  std::vector<const char*> libraries;
 };
+
+// Each of these is enough for `Needs::libraries`. The first costs time and memory even if they are
+// never used. The second lets the process map files as code, and needs it free to open them.
+void LoadNow(const Needs& needs);
+void AllowLoadingLater(Needs& needs);
 
 // What any process of ours needs: threads, memory, time, and the files that it has open.
 void DeclareProcess(Needs& needs);

@@ -33,14 +33,24 @@ void DeclareApi(confine::Needs& needs) {
   needs.to_run.Allow({SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(faccessat2)});
 }
 
-confine::Permissions CallsToSetUpAnyMachine() {
+// Otherwise a client, a snapshot or a configuration file may yet name devices and files.
+bool AllIsNamed(const ControlOptions& options) {
+  return options.socket.empty() && !options.restartable && !options.machine.kernel.empty();
+}
+
+bool MayOpenAnyFile(const ControlOptions& options) {
+  return !AllIsNamed(options) && options.directories.empty();
+}
+
+confine::Needs NeedsBeforeSetUp(const ControlOptions& options) {
   confine::Needs needs;
   confine::DeclareProcess(needs);
   DeclareTerminal(needs);
   DeclareApi(needs);
-  DeclareAnyMachine(needs);
-  needs.to_set_up.Add(needs.to_run);
-  return needs.to_set_up;
+  if (!options.socket.empty()) needs.to_set_up.AllowSocketAt(options.socket);
+  DeclareMachine(options.machine, needs);
+  if (!AllIsNamed(options)) DeclareAnyMachine(needs);
+  return needs;
 }
 
 confine::Permissions CallsToRun(Machine& machine, bool has_socket) {
@@ -82,27 +92,32 @@ absl::Status Confinement::BeforeSetUp(const ControlOptions& options) {
   }
   tzset();  // While its file can still be opened.
 
+  // A machine that can restart stays under this filter, which must then not let it map code.
+  confine::Needs needs = NeedsBeforeSetUp(options);
+  if (MayOpenAnyFile(options) && !restartable_) {
+    confine::AllowLoadingLater(needs);
+  } else {
+    confine::LoadNow(needs);
+  }
+
   // We do without Landlock on a host that lacks it, unless it was asked for.
   absl::StatusOr<FileRules> rules = FileRules::Create();
   if (!options.directories.empty()) RETURN_IF_ERROR(rules.status());
-  if (rules.ok()) RETURN_IF_ERROR(RestrictFiles(options, *std::move(rules)));
-  return confine::InstallFilter(CallsToSetUpAnyMachine());
+  if (rules.ok()) RETURN_IF_ERROR(RestrictFiles(options, needs, *std::move(rules)));
+
+  confine::Permissions calls = needs.to_set_up;
+  calls.Add(needs.to_run);
+  return confine::InstallFilter(calls);
 }
 
-absl::Status Confinement::RestrictFiles(const ControlOptions& options, FileRules process) {
-  confine::Needs needs;
-  DeclareMachine(options.machine, needs);
-  if (has_socket_) needs.to_set_up.AllowSocketAt(options.socket);
-  // Otherwise a client, a snapshot or a configuration file may yet name more.
-  const bool all_are_named = !has_socket_ && !restartable_ && !options.machine.kernel.empty();
-  if (!all_are_named) DeclareAnyMachine(needs);
-
+absl::Status Confinement::RestrictFiles(const ControlOptions& options, const confine::Needs& needs,
+                                        FileRules process) {
   AllowIfThere(process, needs.to_set_up);
   AllowIfThere(process, needs.to_run);
   for (const fs::path& directory : options.directories) {
     ASSIGN_OR_RETURN(allowed_.emplace_back(), process.Allow(directory, FileAccess::kAll));
   }
-  if (!all_are_named && options.directories.empty()) AllowAllButTheKernels(process);
+  if (MayOpenAnyFile(options)) AllowAllButTheKernels(process);
 
   ASSIGN_OR_RETURN(guest_threads_, FileRules::Create());
   AllowIfThere(*guest_threads_, needs.to_run);

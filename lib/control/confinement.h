@@ -27,7 +27,8 @@ class Confinement {
   absl::Status AfterSetUp() const;
 
  private:
-  absl::Status RestrictFiles(const ControlOptions& options, confine::FileRules process);
+  absl::Status RestrictFiles(const ControlOptions& options, const confine::Needs& needs,
+                             confine::FileRules process);
   void AllowIfThere(confine::FileRules& rules, const confine::Permissions& permissions);
 
   const bool filter_;  // Whether a running machine gets one of its own.

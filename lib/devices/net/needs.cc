@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "devices/net/backend.h"
+#include "devices/net/slirp_library.h"
 
 namespace kvmcore::net {
 namespace {
@@ -28,6 +29,7 @@ void AllowTheResolversFile(confine::Permissions& may) {
 }  // namespace
 
 void DeclareUserNetwork(confine::Needs& needs) {
+  needs.libraries.push_back(SlirpLibrary::kFileName);
   confine::Permissions& may = needs.to_run;
   constexpr confine::Argument kUsualProtocol = {.index = 2, .value = 0};
   may.Allow(SCMP_SYS(socket), {SocketFamily(AF_INET), SocketType(SOCK_STREAM), kUsualProtocol});

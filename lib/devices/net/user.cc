@@ -3,7 +3,6 @@
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <slirp/libslirp.h>
 
 #include <array>
 #include <chrono>
@@ -14,6 +13,7 @@
 
 #include "base/status.h"
 #include "devices/net/backend.h"
+#include "devices/net/slirp_library.h"
 
 namespace kvmcore::net {
 namespace {
@@ -49,7 +49,7 @@ bool IsAllowed(const std::array<uint8_t, kMaxFrame>& frame, bool crowded) {
 
 class User final : public Backend {
  public:
-  explicit User(bool host_loopback) {
+  User(const SlirpLibrary& library, bool host_loopback) : library_(library) {
     SlirpConfig config{};
     config.version = 1;
     config.in_enabled = true;
@@ -76,7 +76,7 @@ class User final : public Backend {
       static_cast<User*>(self)->sockets_.erase(fd);
     };
     callbacks_.notify = [](void*) {};
-    slirp_.reset(slirp_new(&config, &callbacks_, this));
+    slirp_.reset(library_.create(&config, &callbacks_, this));
   }
 
   absl::Status Forward(const PortForward& forward) {
@@ -84,8 +84,8 @@ class User final : public Backend {
     if (inet_pton(AF_INET, forward.host_address.c_str(), &address) != 1) {
       return InvalidArgument("{} is not an IPv4 address to listen on", Quote(forward.host_address));
     }
-    if (slirp_add_hostfwd(slirp_.get(), forward.udp ? 1 : 0, address, forward.host_port,
-                          InNetwork(15), forward.guest_port) != 0) {
+    if (library_.add_hostfwd(slirp_.get(), forward.udp ? 1 : 0, address, forward.host_port,
+                             InNetwork(15), forward.guest_port) != 0) {
       return ErrnoError("cannot forward {}:{}", forward.host_address, forward.host_port);
     }
     return absl::OkStatus();
@@ -98,7 +98,7 @@ class User final : public Backend {
     if (packet.readable_size() > kHeaderSize + frame.size()) return;
     const size_t size = packet.Read(kHeaderSize, std::as_writable_bytes(std::span(frame)));
     if (!IsAllowed(frame, sockets_.size() >= kMaxSockets)) return;
-    slirp_input(slirp_.get(), frame.data(), static_cast<int>(size));
+    library_.input(slirp_.get(), frame.data(), static_cast<int>(size));
   }
 
   std::span<std::byte> Receive() override {
@@ -120,13 +120,14 @@ class User final : public Backend {
   }
   int AddPoll(int fd, int wanted);
 
+  const SlirpLibrary library_;
   SlirpCb callbacks_{};
   std::set<int> sockets_;
   std::deque<std::vector<std::byte>> waiting_;
   std::vector<std::byte> received_;
   Poller* poller_ = nullptr;  // Between `Watch` and `AfterWait`.
   std::vector<int> ready_;    // By the index that libslirp was given.
-  std::unique_ptr<Slirp, decltype(&slirp_cleanup)> slirp_{nullptr, slirp_cleanup};
+  std::unique_ptr<Slirp, decltype(&slirp_cleanup)> slirp_{nullptr, library_.cleanup};
 };
 
 int User::AddPoll(int fd, int wanted) {
@@ -147,14 +148,14 @@ void User::Watch(Poller& poller, bool /*room*/) {
   const auto add = [](int fd, int wanted, void* self) {
     return static_cast<User*>(self)->AddPoll(fd, wanted);
   };
-  slirp_pollfds_fill(slirp_.get(), &milliseconds, add, this);
+  library_.pollfds_fill(slirp_.get(), &milliseconds, add, this);
   poller.WakeWithin(std::chrono::milliseconds(milliseconds));
 }
 
 void User::AfterWait() {
   if (std::exchange(poller_, nullptr) == nullptr) return;
   const auto get = [](int index, void* self) { return static_cast<User*>(self)->ready_[index]; };
-  slirp_pollfds_poll(slirp_.get(), 0, get, this);
+  library_.pollfds_poll(slirp_.get(), 0, get, this);
 }
 
 }  // namespace
@@ -164,7 +165,8 @@ absl::StatusOr<std::unique_ptr<Backend>> Open(const UserNetwork& config) {
     return OutOfRange("a user network forwards at most {} ports, not {}", kMaxForwards,
                       config.forwards.size());
   }
-  auto user = std::make_unique<User>(config.host_loopback);
+  ASSIGN_OR_RETURN(const SlirpLibrary library, SlirpLibrary::Load());
+  auto user = std::make_unique<User>(library, config.host_loopback);
   for (const PortForward& forward : config.forwards) RETURN_IF_ERROR(user->Forward(forward));
   return user;
 }

@@ -1,0 +1,85 @@
+#include "race/contestant.h"
+
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "harness/page_cache.h"
+#include "harness/warm.h"
+#include "kvmcore/machine/snapshot.h"
+
+namespace kvmcore::bench {
+namespace {
+
+// Machine code and data, which compress as a real guest's memory does.
+std::string StartOfTheCompiler() {
+  std::string path = Execute({"g++", "-print-prog-name=cc1plus"}).out;
+  path.pop_back();  // The newline.
+  return ReadFile(path).substr(0, 24_MiB);
+}
+
+}  // namespace
+
+std::unique_ptr<Monitor> Contestant::Boot(uint64_t mebibytes, const std::string& initrd) const {
+  const std::string config = fmt::format(
+      R"({{"boot-source": {{"kernel_image_path": "{}", "initrd_path": "{}"}}, "drives": [],
+          "machine-config": {{"vcpu_count": 1, "mem_size_mib": {}}}}})",
+      GuestPath("racer"), files_.Write("initrd", initrd), mebibytes);
+  std::vector<std::string> command = program_;
+  command.insert(command.end(), {"--config-file", files_.Write("config", config)});
+  return std::make_unique<Monitor>(command);
+}
+
+std::unique_ptr<Monitor> Contestant::BootSmallGuest() const {
+  return Boot(128, std::string(4_KiB, '\0'));
+}
+
+double Contestant::TimeSave() const {
+  const std::unique_ptr<Monitor> monitor = Boot(1024, StartOfTheCompiler());
+  monitor->AwaitBoot();
+  monitor->Order('f');
+  remove_all(saved());
+  create_directory(saved());
+  monitor->Call("PATCH", "/vm", R"({"state": "Paused"})");
+  WarmFreeMemory(1_GiB);
+
+  const std::string directory = saved();
+  const Stopwatch stopwatch;
+  if (packs_) {
+    monitor->Call("PUT", "/kvmcore/snapshot", fmt::format(R"({{"directory": "{}"}})", directory));
+  } else {
+    monitor->Call("PUT", "/snapshot/create",
+                  fmt::format(R"({{"snapshot_path": "{0}/state", "mem_file_path": "{0}/memory"}})",
+                              directory));
+  }
+  return stopwatch.Seconds() * 1e3;
+}
+
+void Contestant::Prepare() const {
+  if (!exists(saved())) TimeSave();
+}
+
+std::unique_ptr<Monitor> Contestant::Restore() const {
+  if (packs_)
+    return std::make_unique<Monitor>(std::vector<std::string>{VmmPath(), "restore", saved()});
+  auto monitor = std::make_unique<Monitor>(program_);
+  monitor->Call("PUT", "/snapshot/load",
+                fmt::format(R"({{"snapshot_path": "{0}/state", "resume_vm": true,
+                    "mem_backend": {{"backend_type": "File", "backend_path": "{0}/memory"}}}})",
+                            saved().native()));
+  return monitor;
+}
+
+void Contestant::SetCached(bool cached) const {
+  SetDirectoryCached(saved(), cached);
+  WarmFreeMemory(1_GiB);
+}
+
+void Contestant::RecordWorkingSet() const {
+  if (!packs_ || exists(working_set())) return;
+  const std::unique_ptr<Monitor> monitor = Restore();
+  monitor->Order('r');
+  std::this_thread::sleep_for(RestoreOptions().record_time + std::chrono::seconds(1));
+}
+
+}  // namespace kvmcore::bench

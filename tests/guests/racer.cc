@@ -1,0 +1,73 @@
+// The guest of the race against Firecracker. It obeys one-letter orders from the serial port, and
+// answers each with that letter in upper case, or with '!' if its memory is wrong.
+#include "runtime/guest.h"
+
+namespace {
+
+constexpr uint64_t kPageSize = 4096;
+constexpr uint64_t kArea = 64 << 20;
+constexpr uint64_t kAreaPages = (832 << 20) / kPageSize;
+constexpr uint64_t kWorkingSetPages = (100 << 20) / kPageSize;
+
+volatile uint64_t& FirstWordOf(uint64_t page) {
+  return *guest::At<volatile uint64_t>(kArea + page * kPageSize);
+}
+
+// A working set is runs of 8 pages, as a process touches them, which `seed` scatters.
+uint64_t PageOfSet(uint64_t index, uint64_t seed) {
+  constexpr uint64_t kRun = 8;
+  constexpr uint64_t kPrime = 7919;
+  const uint64_t run = (index / kRun + seed) * kPrime % (kAreaPages / kRun);
+  return run * kRun + index % kRun;
+}
+
+// With copies of the initrd. Each page then gets its number in its first word.
+void Fill(const guest::Extent& initrd) {
+  const auto* from = guest::At<volatile uint64_t>(initrd.address);
+  const uint64_t words = initrd.size / sizeof(uint64_t);
+  uint64_t next = 0;
+  for (uint64_t i = 0; i < kAreaPages * kPageSize / sizeof(uint64_t); ++i) {
+    guest::At<volatile uint64_t>(kArea)[i] = from[next];
+    next = next + 1 == words ? 0 : next + 1;
+  }
+  for (uint64_t page = 0; page < kAreaPages; ++page) FirstWordOf(page) = page;
+}
+
+bool ReadSet(uint64_t seed) {
+  bool intact = true;
+  for (uint64_t i = 0; i < kWorkingSetPages; ++i) {
+    intact &= FirstWordOf(PageOfSet(i, seed)) == PageOfSet(i, seed);
+  }
+  return intact;
+}
+
+void WriteSet() {
+  for (uint64_t i = 0; i < kWorkingSetPages; ++i) FirstWordOf(PageOfSet(i, 0)) = PageOfSet(i, 0);
+}
+
+bool Scan() {
+  bool intact = true;
+  for (uint64_t page = 0; page < kAreaPages; ++page) intact &= FirstWordOf(page) == page;
+  return intact;
+}
+
+// Any other order is only answered.
+bool Obey(char order, const guest::Extent& initrd) {
+  if (order == 'f') Fill(initrd);
+  if (order == 'w') WriteSet();
+  if (order == 'r') return ReadSet(0);
+  if (order == 'o') return ReadSet(9000);  // It shares no page with the first.
+  if (order == 's') return Scan();
+  return true;
+}
+
+}  // namespace
+
+void GuestMain(const guest::StartInfo& info) {
+  const guest::Extent initrd = info.modules[0];
+  guest::Print('B');
+  while (true) {
+    const char order = guest::ReadCharacter();
+    guest::Print(Obey(order, initrd) ? static_cast<char>(order - 'a' + 'A') : '!');
+  }
+}
