@@ -10,16 +10,20 @@
 
 namespace kvmcore {
 
+// pci=off always brings some. And under heavy I/O the emulator can lose its CPU between the two
+// clocks that the kernel's watchdog compares.
+inline std::string ShowUnusualWarnings() {
+  return "usual='^$'; grep -q pci=off /proc/cmdline && usual='PCI|MMCONFIG'\n" +
+         std::string(kShowWarnings) + " | grep -v -E -e $usual -e '] clocksource: '";
+}
+
 class RootDisk {
  public:
   explicit RootDisk(const std::string& script) {
     files.Write("init",
                 "#!/bin/busybox sh\n/bin/busybox --install -s /bin\nexport PATH=/bin\n"
                 "mount -t proc proc /proc\nmount -t sysfs sysfs /sys\n" +
-                    script +
-                    // pci=off always brings some.
-                    "\nusual='^$'; grep -q pci=off /proc/cmdline && usual=PCI\n" + kShowWarnings +
-                    " | grep -v $usual\nstty $(stty -g)\npoweroff -f\n");
+                    script + "\n" + ShowUnusualWarnings() + "\nstty $(stty -g)\npoweroff -f\n");
     const Outcome made =
         Execute({"sh", "-ec", R"(cd "$0"; mkdir root; cd root
         cpio --quiet -id bin/busybox <"$1"; mkdir proc sys sbin; cp "$2" "$3" bin
