@@ -65,6 +65,7 @@ std::string DrawSvg(const Chart& chart) {
   double legend_y = kTop;
   for (const Series& series : chart.series) {
     std::vector<Svg::Point> points;
+    points.reserve(series.values.size());
     for (const double value : series.values) {
       points.push_back({x_of(points.size()), y_of(axis.LineOf(value))});
     }

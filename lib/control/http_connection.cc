@@ -32,10 +32,10 @@ std::function<void(ErrorCode, size_t)> HttpConnection::Then(void (HttpConnection
 }
 
 void HttpConnection::ReadHeader() {
-  http::request_parser<http::string_body>& parser = parser_.emplace();
-  parser.header_limit(HttpServer::kMaxHeaderSize);
-  parser.body_limit(max_body_size_);
-  http::async_read_header(stream_, input_, parser, Then(&HttpConnection::InviteBody));
+  parser_ = std::make_unique<http::request_parser<http::string_body>>();
+  parser_->header_limit(HttpServer::kMaxHeaderSize);
+  parser_->body_limit(max_body_size_);
+  http::async_read_header(stream_, input_, *parser_, Then(&HttpConnection::InviteBody));
 }
 
 // curl, for one, holds a large body back until it is asked for.

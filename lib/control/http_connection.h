@@ -49,7 +49,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   const OnRequest on_request_;
   // The parser sets no limit of its own on a chunk's extensions or trailer, but this does.
   boost::beast::flat_buffer input_{HttpServer::kMaxHeaderSize};
-  std::optional<http::request_parser<http::string_body>> parser_;
+  std::unique_ptr<http::request_parser<http::string_body>> parser_;  // A new one for each request.
   http::response<http::string_body> response_;
   Clock::time_point last_heard_ = Clock::now();
   bool awaits_reply_ = false;

@@ -42,7 +42,7 @@ absl::StatusOr<MemoryFile> MemoryFile::OpenExactly(std::string_view role,
   ASSIGN_OR_RETURN(InputFile input, InputFile::Open(role, path));
   MemoryFile memory(std::move(input));
   // Only a file with no index of its own is plain, and has one in the state file's catalogue.
-  const absl::Status own = memory.UseOwnIndex(id);
+  absl::Status own = memory.UseOwnIndex(id);
   if (own.ok()) return memory;
   const auto listed = std::ranges::find(catalogue, id, &MemoryIndex::id);
   if (listed == catalogue.end()) return own;

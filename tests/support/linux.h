@@ -11,7 +11,7 @@ namespace kvmcore {
 // On the emulated arm64 CPU a vCPU can wait long for its turn. That CPU also empties its TLB for
 // each step of two defences, and takes tens of seconds to gather entropy from jitter.
 inline std::string QuietBoot() {
-  const std::string everywhere = "console=ttyS0 panic=-1 quiet ";
+  std::string everywhere = "console=ttyS0 panic=-1 quiet ";
   if (!kOnArm64) return everywhere;
   return everywhere +
          "rcupdate.rcu_cpu_stall_timeout=300 watchdog_thresh=60 "

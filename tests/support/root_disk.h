@@ -10,11 +10,10 @@
 
 namespace kvmcore {
 
-// pci=off always brings some. And under heavy I/O the emulator can lose its CPU between the two
-// clocks that the kernel's watchdog compares.
+// pci=off always brings some.
 inline std::string ShowUnusualWarnings() {
   return "usual='^$'; grep -q pci=off /proc/cmdline && usual='PCI|MMCONFIG'\n" +
-         std::string(kShowWarnings) + " | grep -v -E -e $usual -e '] clocksource: '";
+         std::string(kShowWarnings) + " | grep -v -E $usual";
 }
 
 class RootDisk {

@@ -2,6 +2,7 @@
 
 #include "arch/ioctl_state.h"
 #include "arch/x86_64/cpu_features.h"
+#include "arch/x86_64/kvm_clock.h"
 #include "arch/x86_64/layout.h"
 #include "arch/x86_64/reset_vector.h"
 #include "arch/x86_64/vcpu_state.h"
@@ -61,7 +62,7 @@ absl::StatusOr<arch::BoardState> PcChipset::Save(const Kvm& kvm, arch::Vcpus vcp
     state.chipset.Put(kIrqChips + id, chip);
   }
   RETURN_IF_ERROR(SAVE_IOCTL(vm_.fd(), kvm_pit_state2, PIT2, state.chipset));
-  RETURN_IF_ERROR(SAVE_IOCTL(vm_.fd(), kvm_clock_data, CLOCK, state.chipset));
+  RETURN_IF_ERROR(SaveClock(vm_, *vcpus[0], state.chipset));
   return state;
 }
 
@@ -99,9 +100,7 @@ absl::Status PcChipset::Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::B
     RETURN_IF_ERROR(RESTORE_IOCTL(vm_.fd(), kvm_pit_state2, PIT2, saved));
   }
 
-  ASSIGN_OR_RETURN(kvm_clock_data clock, saved.Get<kvm_clock_data>(KVM_GET_CLOCK));
-  clock.flags = 0;  // It goes on from where it stood.
-  return IOCTL(vm_.fd(), KVM_SET_CLOCK, &clock).status();
+  return RestoreClock(vm_, *vcpus[0], saved);
 }
 
 }  // namespace kvmcore::x86_64

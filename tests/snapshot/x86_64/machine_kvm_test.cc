@@ -1,4 +1,5 @@
 // Saving and restoring the small guests.
+#include <linux/kvm.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -193,6 +194,27 @@ TEST_F(Saved, ADefaultMacAddressAndTheCommandLineAreKept) {
   const MachineConfig restored = Must(Machine::Restore(snapshot, config))->config();
   EXPECT_EQ(restored.networks.at(0).mac, machine->config().networks.at(0).mac);
   EXPECT_EQ(restored.cmdline, "as booted");
+}
+
+TEST_F(Saved, TheClockStaysInStepWithTheTsc) {
+  const auto nanoseconds_in = [&](const std::string& name) {
+    const SavedState state = Must(Decode(Must(snapshot::ReadState(shelf[name].state)).contents));
+    return Must(state.board.chipset.Get<kvm_clock_data>(KVM_GET_CLOCK)).clock;
+  };
+  ASSERT_OK(Start()->Save(shelf["a"], {}));
+  // As if the host had lost its CPU for a minute between setting the one and the other.
+  RewriteState(shelf["a"], shelf["late"], [](SavedState& state) {
+    constexpr uint64_t kTsc = (uint64_t{1} << 32) + 0x10;
+    arch::StateItems& vcpu = state.board.vcpus[0];
+    const uint64_t cycles = Must(vcpu.Get<int>(KVM_GET_TSC_KHZ)) * uint64_t{60'000};
+    vcpu.Put(kTsc, Must(vcpu.Get<uint64_t>(kTsc)) + cycles);
+  });
+  const Snapshot late = Must(Snapshot::Open(shelf["late"]));
+  const auto machine = Must(Machine::Restore(late, late.config()));
+  machine->Pause();
+  ASSERT_OK(machine->Start());
+  ASSERT_OK(machine->Save(shelf["b"], {}));
+  EXPECT_GT(nanoseconds_in("b") - nanoseconds_in("a"), 59'000'000'000);
 }
 
 TEST_F(Saved, ARawFileThatIsTruncatedInUseIsNamed) {
