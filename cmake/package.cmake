@@ -7,9 +7,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION misc)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
-# What it takes to link the static library.
-set(depends libabsl-dev libfmt-dev libglib2.0-dev libseccomp-dev libslirp-dev liburing-dev
-            libxxhash-dev libzstd-dev pkg-config zlib1g-dev)
+# What it takes to link the static library, and libslirp, which that loads for a user network.
+set(depends libabsl-dev liblz4-dev libseccomp-dev libslirp0 liburing-dev libxxhash-dev libzstd-dev
+            pkg-config zlib1g-dev)
 if(KVMCORE_ARCH STREQUAL arm64)
   list(APPEND depends libfdt-dev)
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)

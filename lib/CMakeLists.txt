@@ -34,8 +34,9 @@ foreach(target kvmcore kvmcore_cold)
   target_include_directories(${target} SYSTEM PRIVATE ${slirp_INCLUDE_DIRS})  # It is loaded on demand.
   target_link_libraries(${target}
     PUBLIC absl::statusor
-    PRIVATE absl::strings $<BUILD_INTERFACE:fmt::fmt-header-only> PkgConfig::libseccomp PkgConfig::liburing PkgConfig::libxxhash
-            PkgConfig::libzstd Threads::Threads ${CMAKE_DL_LIBS} ZLIB::ZLIB
+    PRIVATE absl::strings PkgConfig::liblz4 PkgConfig::libseccomp PkgConfig::liburing
+            PkgConfig::libxxhash PkgConfig::libzstd Threads::Threads ${CMAKE_DL_LIBS} ZLIB::ZLIB
+            $<BUILD_INTERFACE:fmt::fmt-header-only>
             $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 endforeach()
 

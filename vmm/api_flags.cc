@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "flags.h"
+#include "log_flags.h"
 
 namespace vmm {
 namespace {
@@ -17,22 +18,14 @@ struct ApiFlags {
   std::string config_file;
   bool no_api = false;
   bool enable_pci = false;
-  nlohmann::json logger = nlohmann::json::object();
-  std::string metrics_path;
+  LogFlags log;
+  kvmcore::CacheOptions cache;
 };
-
-// Only a file that exists can be allowed, so one that is to be written is made first.
-void AllowNamedOutput(const std::string& path, kvmcore::ControlOptions& options) {
-  if (!options.directories.empty()) mknod(path.c_str(), S_IFREG | 0600, 0);
-  AllowNamedFile(path, options);
-}
 
 int ServeApi(ApiFlags& flags) {
   AllowNamedFile(flags.config_file, flags.options);
-  AllowNamedOutput(flags.logger.value("log_path", ""), flags.options);
-  AllowNamedOutput(flags.metrics_path, flags.options);
-  const std::string logger = Body(flags.logger);
-  const std::string metrics = Body({{"metrics_path", flags.metrics_path}});
+  UseCache(flags.cache, flags.options);
+
   kvmcore::MachineConfig& machine = flags.options.machine;  // Firecracker's defaults.
   machine.memory = 128_MiB;
   machine.page_size = kvmcore::PageSize::kBase;
@@ -40,14 +33,8 @@ int ServeApi(ApiFlags& flags) {
   machine.transport = flags.enable_pci ? kvmcore::Transport::kPci : kvmcore::Transport::kMmio;
   if (flags.options.socket.empty()) flags.options.socket = "/run/firecracker.socket";
   if (flags.no_api) flags.options.socket.clear();
-  return Run(flags.options, [&](kvmcore::Control& control) {
-    absl::Status status = control.Call({"PUT", "/logger", logger}).status();
-    if (status.ok() && !flags.metrics_path.empty()) {
-      status = control.Call({"PUT", "/metrics", metrics}).status();
-    }
-    if (status.ok() && !flags.config_file.empty())
-      status = control.StartFromFile(flags.config_file);
-    return status;
+  return RunLogged(flags.log, flags.options, [&](kvmcore::Control& control) {
+    return flags.config_file.empty() ? absl::OkStatus() : control.StartFromFile(flags.config_file);
   });
 }
 
@@ -73,18 +60,8 @@ void AddApi(CLI::App& app, int& status) {
   api.add_option("--http-api-max-payload-size", flags->options.max_body_size,
                  "In bytes (default 51200)")
       ->transform(Count(1, 16_MiB));
-  for (const auto& [flag, key] :
-       {std::pair("--log-path", "log_path"), std::pair("--level", "level")}) {
-    api.add_option_function<std::string>(
-        flag, [flags, name = key](const std::string& text) { flags->logger[name] = text; },
-        "As for PUT /logger");
-  }
-  for (const auto& [flag, key] : {std::pair("--show-level", "show_level"),
-                                  std::pair("--show-log-origin", "show_log_origin")}) {
-    api.add_flag_callback(
-        flag, [flags, name = key] { flags->logger[name] = true; }, "As for PUT /logger");
-  }
-  api.add_option("--metrics-path", flags->metrics_path, "As for PUT /metrics")->check(FileName());
+  AddLogFlags(api, flags->log);
+  AddCacheFlags(api, flags->cache);
   api.add_flag("--allow-software-kvm", flags->options.machine.allow_software_kvm, "As for vmm run");
 
   app.parse_complete_callback([&app, &api] {

@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "flags.h"
 #include "progress_line.h"
+#include "stats_report.h"
 
 namespace vmm {
 namespace {
@@ -37,21 +38,21 @@ int AskForSnapshot(const std::string& socket, const std::string& directory, bool
   return status.ok() ? kSuccess : Fail(status);
 }
 
-int PrintStats(const std::string& socket, bool as_json) {
-  const absl::StatusOr<std::string> body = kvmcore::CallControl(socket, {"GET", "/kvmcore/stats"});
-  if (!body.ok()) return Fail(body.status());
-  const nlohmann::json stats = nlohmann::json::parse(*body);
-  if (as_json) {
-    fmt::print("{}\n", stats.dump(2));
-    return kSuccess;
-  }
-  const nlohmann::json flat = stats.flatten();
-  for (const auto& item : flat.items()) {
-    const bool is_idle_detail = item.value() == 0 && std::ranges::count(item.key(), '/') > 2;
-    if (!is_idle_detail && !item.value().is_null())
-      fmt::print("{:<44}{:>16}\n", item.key().substr(1), item.value().dump());
-  }
-  return kSuccess;
+void AddStats(CLI::App& ctl, const std::shared_ptr<const std::string>& socket, int& status) {
+  CLI::App& stats =
+      *ctl.add_subcommand("stats", "Say where the guest's memory is, and what it waits for")
+           ->fallthrough();
+  CLI::Option* json = stats.add_flag("--json")->description("Print JSON");
+  CLI::Option* watch = stats.add_flag("--watch")->description("Print a line each second");
+  const CLI::Option* prometheus = stats.add_flag("--prometheus")
+                                      ->description("Print Prometheus's text format")
+                                      ->excludes(json, watch);
+  stats.callback([=, &status] {
+    StatsForm form = StatsForm::kText;
+    if (json->count() != 0) form = StatsForm::kJson;
+    if (prometheus->count() != 0) form = StatsForm::kPrometheus;
+    status = watch->count() != 0 ? WatchStats(*socket, form) : PrintStats(*socket, form);
+  });
 }
 
 }  // namespace
@@ -61,7 +62,6 @@ void AddCtl(CLI::App& app, int& status) {
     std::string socket;
     uint64_t size = 0;
     std::string directory;
-    bool json = false;
     bool diff = false;
     bool raw = false;
   };
@@ -105,14 +105,11 @@ void AddCtl(CLI::App& app, int& status) {
   snapshot.add_option("DIR", flags->directory)->check(FileName())->required();
   snapshot.add_flag("--diff", flags->diff,
                     "Only what has changed since its last snapshot or restore");
-  snapshot.add_flag("--raw", flags->raw, "As a sparse image that clones share, and not packed");
+  snapshot.add_flag("--raw", flags->raw, "As a sparse image, and not packed");
   snapshot.callback([flags, &status] {
     status = AskForSnapshot(flags->socket, flags->directory, flags->diff, flags->raw);
   });
-  ctl.add_subcommand("stats", "Print the counters of memslots, the pager, the ITS and KVM")
-      ->fallthrough()
-      ->callback([flags, &status] { status = PrintStats(flags->socket, flags->json); })
-      ->add_flag("--json", flags->json, "Print JSON");
+  AddStats(ctl, {flags, &flags->socket}, status);
 }
 
 }  // namespace vmm

@@ -16,6 +16,7 @@ namespace vmm {
 
 // Each adds a subcommand that leaves its exit status in `status`.
 void AddApi(CLI::App& app, int& status);
+void AddCache(CLI::App& app, int& status);
 void AddCtl(CLI::App& app, int& status);
 void AddRun(CLI::App& app, int& status);
 void AddRestore(CLI::App& app, int& status);
@@ -57,6 +58,10 @@ void AddConfinement(CLI::App& app, kvmcore::ControlOptions& options);
 // Under --allow-dir, also allows what another flag has named.
 void AllowNamedFile(const std::filesystem::path& path, kvmcore::ControlOptions& options);
 void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options);
+
+void AddCacheFlags(CLI::App& app, kvmcore::CacheOptions& cache);
+// Gives the machine that cache, unless --allow-dir forbids it.
+void UseCache(const kvmcore::CacheOptions& cache, kvmcore::ControlOptions& options);
 
 // Of a request that is made from flags.
 inline std::string Body(const nlohmann::json& value) try {

@@ -31,6 +31,7 @@ int Main(int argc, char** argv) {
   AddRestore(app, status);
   AddCtl(app, status);
   AddSnapshot(app, status);
+  AddCache(app, status);
   AddDoctor(app, status);
   AddSim(app, status);
   try {

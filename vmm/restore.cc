@@ -4,8 +4,6 @@
 #include "snapshot_commands.h"
 
 namespace vmm {
-namespace {
-
 absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
                              kvmcore::Control& control) {
   const absl::StatusOr<kvmcore::Snapshot> snapshot = kvmcore::Snapshot::Open(files);
@@ -23,13 +21,6 @@ absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
   auto machine = kvmcore::Machine::Restore(*snapshot, config, options);
   if (!machine.ok()) return machine.status();
   return control.Start(*std::move(machine));
-}
-
-}  // namespace
-
-// `Run` confines the process, has the guest started, and then attends it until it ends.
-int Restore(const SnapshotName& name, const kvmcore::ControlOptions& options, bool eager) {
-  return Run(options, std::bind_front(StartSavedGuest, name.files(), eager));
 }
 
 }  // namespace vmm

@@ -1,13 +1,26 @@
 // The flags of the subcommands that run a guest.
 #include "device_flags.h"
 #include "flags.h"
+#include "log_flags.h"
 #include "snapshot_commands.h"
 
 namespace vmm {
 namespace {
 
 // What the host supplies, to a guest that boots and to one that is restored.
-void AddHostSide(CLI::App& run, kvmcore::ControlOptions& options) {
+struct HostSide {
+  int Run(const Launch& launch) {
+    UseCache(cache, options);
+    return RunLogged(log, options, launch);
+  }
+
+  kvmcore::ControlOptions options;
+  kvmcore::CacheOptions cache;
+  LogFlags log;
+};
+
+void AddHostSide(CLI::App& run, HostSide& host) {
+  kvmcore::ControlOptions& options = host.options;
   kvmcore::MachineConfig& config = options.machine;
   run.add_option("--api-sock", options.socket, "Serve the API, as vmm ctl needs")
       ->type_name("SOCKET")
@@ -23,6 +36,8 @@ void AddHostSide(CLI::App& run, kvmcore::ControlOptions& options) {
       ->type_name("DIR")
       ->check(FileName())
       ->needs(limit);
+  AddCacheFlags(run, host.cache);
+  AddLogFlags(run, host.log);
 }
 
 }  // namespace
@@ -55,8 +70,8 @@ void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options) {
 }
 
 void AddRun(CLI::App& app, int& status) {
-  const auto options = std::make_shared<kvmcore::ControlOptions>();
-  kvmcore::MachineConfig* config = &options->machine;
+  const auto host = std::make_shared<HostSide>();
+  kvmcore::MachineConfig* config = &host->options.machine;
   CLI::App& run = *app.add_subcommand("run", "Boot a guest, with its console on this terminal");
   run.footer("On a terminal, Ctrl-] ends the run.");
   run.add_option("--kernel", config->kernel, "A bzImage or ELF kernel; on arm64, an Image")
@@ -75,7 +90,7 @@ void AddRun(CLI::App& app, int& status) {
   run.add_option("--memory", config->memory, "Guest memory, such as 2G (default 512M)")
       ->type_name("SIZE")
       ->transform(Size(kvmcore::kMinMemory, kvmcore::kMaxMemory));
-  AddHostSide(run, *options);
+  AddHostSide(run, *host);
   run.add_flag_callback(
       "--no-async-faults", [config] { config->async_page_faults = false; },
       "Do not let the guest run other tasks while one waits for a page");
@@ -88,11 +103,11 @@ void AddRun(CLI::App& app, int& status) {
             std::map<std::string, kvmcore::Transport>{{"pci", kvmcore::Transport::kPci},
                                                       {"mmio", kvmcore::Transport::kMmio}},
             "Of the devices (default pci, or mmio with pci=off in --cmdline)");
-  AddOnReboot(run, *options);
+  AddOnReboot(run, host->options);
   run.add_flag("--allow-software-kvm", config->allow_software_kvm,
                "Try Linux even on a KVM with no VMX or SVM behind it");
-  run.callback([options, &status] {
-    status = Run(*options, [](kvmcore::Control& control) {
+  run.callback([host, &status] {
+    status = host->Run([](kvmcore::Control& control) {
       auto machine = kvmcore::Machine::Create(control.config());
       return machine.ok() ? control.Start(*std::move(machine)) : machine.status();
     });
@@ -100,20 +115,21 @@ void AddRun(CLI::App& app, int& status) {
 }
 
 void AddRestore(CLI::App& app, int& status) {
-  const auto options = std::make_shared<kvmcore::ControlOptions>();
+  const auto host = std::make_shared<HostSide>();
   const auto name = std::make_shared<SnapshotName>();
   CLI::App& restore = *app.add_subcommand(
       "restore", "Start a saved guest, whose memory is loaded as it is touched");
   restore.footer("--disk, --net and --vsock take the places of the saved ones, in order.");
   AddSnapshotName(restore, *name);
-  AddHostSide(restore, *options);
-  AddRebindingFlags(restore, options->machine);
+  AddHostSide(restore, *host);
+  AddRebindingFlags(restore, host->options.machine);
   const CLI::Option* eager =
       restore.add_flag("--eager")->description("Load all memory first")->excludes("--memory-limit");
   restore.callback([=, &status] {
-    AllowNamedFile(name->path, *options);
-    AllowNamedFile(name->memory_file, *options);
-    status = Restore(*name, *options, eager->count() != 0);
+    AllowNamedFile(name->path, host->options);
+    AllowNamedFile(name->memory_file, host->options);
+    // `Run` confines the process, has the guest started, and then attends it until it ends.
+    status = host->Run(std::bind_front(StartSavedGuest, name->files(), eager->count() != 0));
   });
 }
 

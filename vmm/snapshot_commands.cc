@@ -4,6 +4,7 @@
 #include <absl/strings/escaping.h>
 #include <nlohmann/json.hpp>
 
+#include "json_output.h"
 #include "progress_line.h"
 
 namespace vmm {
@@ -12,10 +13,6 @@ namespace {
 using kvmcore::MachineConfig;
 using kvmcore::Snapshot;
 using nlohmann::ordered_json;
-
-void PrintJson(const ordered_json& value) {
-  fmt::print("{}\n", value.dump(2, ' ', false, ordered_json::error_handler_t::replace));
-}
 
 // As --net takes it, but for its forwarded ports.
 std::string BackendOf(const kvmcore::NetworkConfig& card) {

@@ -1,4 +1,4 @@
-// `vmm restore` and `vmm snapshot`. Each returns the exit status.
+// `vmm restore`, and the commands of `vmm snapshot`, each of which returns the exit status.
 #pragma once
 
 #include <filesystem>
@@ -18,8 +18,9 @@ struct SnapshotName {
   std::filesystem::path memory_file;
 };
 
-// The disks, networks and vsock socket in `options.machine` take the places of the saved ones.
-int Restore(const SnapshotName& name, const kvmcore::ControlOptions& options, bool eager);
+// The disks, networks and vsock socket in `control.config()` take the places of the saved ones.
+absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
+                             kvmcore::Control& control);
 
 int ShowSnapshot(const SnapshotName& name, bool json);
 int VerifySnapshot(const SnapshotName& name, bool json);

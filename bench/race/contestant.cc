@@ -18,6 +18,13 @@ std::string StartOfTheCompiler() {
   return ReadFile(path).substr(0, 24_MiB);
 }
 
+// The last clone's memory may outlast its process by a moment.
+void AwaitEmptyCache(const CacheOptions& cache) {
+  while (!Must(DropCache(cache)).snapshots.empty()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Monitor> Contestant::Boot(uint64_t mebibytes, const std::string& initrd) const {
@@ -27,7 +34,12 @@ std::unique_ptr<Monitor> Contestant::Boot(uint64_t mebibytes, const std::string&
       GuestPath("racer"), files_.Write("initrd", initrd), mebibytes);
   std::vector<std::string> command = program_;
   command.insert(command.end(), {"--config-file", files_.Write("config", config)});
-  return std::make_unique<Monitor>(command);
+  return std::make_unique<Monitor>(WithOwnCache(command));
+}
+
+std::vector<std::string> Contestant::WithOwnCache(std::vector<std::string> command) const {
+  if (packs_) command.insert(command.end(), {"--cache-dir", cache_.path()});
+  return command;
 }
 
 std::unique_ptr<Monitor> Contestant::BootSmallGuest() const {
@@ -40,8 +52,9 @@ double Contestant::TimeSave() const {
   monitor->Order('f');
   remove_all(saved());
   create_directory(saved());
+  Must(DropCache({.directory = cache_.path()}));
   monitor->Call("PATCH", "/vm", R"({"state": "Paused"})");
-  WarmFreeMemory(1_GiB);
+  WarmFreeMemory(2_GiB);
 
   const std::string directory = saved();
   const Stopwatch stopwatch;
@@ -55,13 +68,8 @@ double Contestant::TimeSave() const {
   return stopwatch.Seconds() * 1e3;
 }
 
-void Contestant::Prepare() const {
-  if (!exists(saved())) TimeSave();
-}
-
 std::unique_ptr<Monitor> Contestant::Restore() const {
-  if (packs_)
-    return std::make_unique<Monitor>(std::vector<std::string>{VmmPath(), "restore", saved()});
+  if (packs_) return std::make_unique<Monitor>(WithOwnCache({VmmPath(), "restore", saved()}));
   auto monitor = std::make_unique<Monitor>(program_);
   monitor->Call("PUT", "/snapshot/load",
                 fmt::format(R"({{"snapshot_path": "{0}/state", "resume_vm": true,
@@ -70,16 +78,32 @@ std::unique_ptr<Monitor> Contestant::Restore() const {
   return monitor;
 }
 
-void Contestant::SetCached(bool cached) const {
-  SetDirectoryCached(saved(), cached);
-  WarmFreeMemory(1_GiB);
+// Each run gets the recording as it was made, or it would learn the pages of the run before.
+void Contestant::SetWorkingSet(std::optional<char> recorded) const {
+  const std::filesystem::path in_use = saved() / "memory.working-set";
+  remove(in_use);
+  if (!recorded) return;
+  const std::filesystem::path kept = files_.path() / fmt::format("working-set-{}", *recorded);
+  if (exists(kept)) {
+    copy_file(kept, in_use);
+    return;
+  }
+  const std::unique_ptr<Monitor> monitor = Restore();
+  monitor->Order(*recorded);
+  std::this_thread::sleep_for(RestoreOptions().record_time + std::chrono::seconds(1));
+  copy_file(in_use, kept);
 }
 
-void Contestant::RecordWorkingSet() const {
-  if (!packs_ || exists(working_set())) return;
-  const std::unique_ptr<Monitor> monitor = Restore();
-  monitor->Order('r');
-  std::this_thread::sleep_for(RestoreOptions().record_time + std::chrono::seconds(1));
+void Contestant::Prepare(Warmth warmth, std::optional<char> recorded) const {
+  if (!exists(saved())) TimeSave();
+  if (packs_) {
+    const CacheOptions cache = {.directory = cache_.path()};
+    Must(Must(Snapshot::Open(SnapshotFiles::In(saved()))).Warm(cache));
+    SetWorkingSet(recorded);
+    if (warmth != Warmth::kWarm) AwaitEmptyCache(cache);
+  }
+  SetDirectoryCached(saved(), warmth != Warmth::kCold);
+  WarmFreeMemory(1_GiB);
 }
 
 }  // namespace kvmcore::bench

@@ -2,10 +2,18 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "race/monitor.h"
 
 namespace kvmcore::bench {
+
+// What the host has in memory when a restore begins.
+enum class Warmth : uint8_t {
+  kCold,
+  kFilesOnly,  // The snapshot's files. For raw ones that is all that there is to have.
+  kWarm,       // Those, and a packed snapshot's copy in the page cache.
+};
 
 class Contestant {
  public:
@@ -22,14 +30,10 @@ class Contestant {
   // milliseconds.
   double TimeSave() const;
 
-  // Makes the snapshot if there is none. The rest need it.
-  void Prepare() const;
+  // Gets ready for a restore. A packed snapshot gets the working set of an earlier restore that was
+  // given the order `recorded`, or else none.
+  void Prepare(Warmth warmth, std::optional<char> recorded) const;
   std::unique_ptr<Monitor> Restore() const;
-  // Reads the snapshot's files into the host's page cache, or drops them from it.
-  void SetCached(bool cached) const;
-  // Only a packed snapshot gets one.
-  void RecordWorkingSet() const;
-  std::filesystem::path working_set() const { return saved() / "memory.working-set"; }
 
  private:
   Contestant(std::vector<std::string> program, bool packs)
@@ -37,10 +41,13 @@ class Contestant {
 
   std::filesystem::path saved() const { return files_.path() / "saved"; }
   std::unique_ptr<Monitor> Boot(uint64_t mebibytes, const std::string& initrd) const;
+  std::vector<std::string> WithOwnCache(std::vector<std::string> command) const;
+  void SetWorkingSet(std::optional<char> recorded) const;
 
   const std::vector<std::string> program_;
   const bool packs_;
   const ScratchDirectory files_{kDiskDirectory};
+  const ScratchDirectory cache_{kMemoryDirectory};
 };
 
 }  // namespace kvmcore::bench

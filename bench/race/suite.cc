@@ -40,26 +40,22 @@ double PrivateMemory(const Contestant& side) {
 
 double Save(const Contestant& side) { return (&side == &Ours() ? Saver() : side).TimeSave(); }
 
-void PrepareToRestore(const Contestant& side, bool cached) {
-  side.Prepare();
-  side.RecordWorkingSet();
-  side.SetCached(cached);
-}
+// The orders of the `racer` guest.
+constexpr char kAnswer = 'a';
+constexpr char kRead = 'r';
+constexpr char kWrite = 'w';
+constexpr char kReadOthers = 'o';
+constexpr char kScan = 's';
 
-template <char kOrder, bool kCached>
+template <char kOrder, Warmth kWarmth, char kRecorded = kRead>
 double RestoreAndWork(const Contestant& side) {
-  PrepareToRestore(side, kCached);
+  side.Prepare(kWarmth, kRecorded);
   return side.Restore()->Order(kOrder);
 }
 
 double FirstRestore(const Contestant& side) {
-  PrepareToRestore(side, /*cached=*/true);
-  const std::filesystem::path aside = side.working_set().native() + ".aside";
-  std::error_code none_to_move;
-  rename(side.working_set(), aside, none_to_move);
-  const double milliseconds = side.Restore()->Order('r');
-  rename(aside, side.working_set(), none_to_move);
-  return milliseconds;
+  side.Prepare(Warmth::kWarm, std::nullopt);
+  return side.Restore()->Order(kRead);
 }
 
 using Clones = std::vector<std::unique_ptr<Monitor>>;
@@ -76,17 +72,17 @@ Clones MakeClones(const Contestant& side, size_t count, char order) {
 }
 
 double CloneMemory(const Contestant& side) {
-  PrepareToRestore(side, /*cached=*/true);
-  const Clones clones = MakeClones(side, 10, 'r');
+  side.Prepare(Warmth::kWarm, kRead);
+  const Clones clones = MakeClones(side, 10, kRead);
   double total = 0;
   for (const std::unique_ptr<Monitor>& clone : clones) total += clone->Mebibytes("Pss");
   return total / static_cast<double>(clones.size());
 }
 
 double HundredClones(const Contestant& side) {
-  PrepareToRestore(side, /*cached=*/true);
+  side.Prepare(Warmth::kWarm, kRead);
   const Stopwatch stopwatch;
-  const Clones clones = MakeClones(side, 100, 'a');
+  const Clones clones = MakeClones(side, 100, kAnswer);
   return stopwatch.Seconds() * 1e3;
 }
 
@@ -98,21 +94,23 @@ struct Heat {
   std::optional<double> target;
 };
 
-constexpr bool kWarm = true;
-constexpr bool kCold = false;
+using enum Warmth;
 
 constexpr auto kHeats = std::to_array<Heat>({
     {"start", Start, "ms", 31, 2},
     {"private-memory", PrivateMemory, "MiB", 3, 1.5},
     {"save", Save, "ms", 3, 1.5},
-    {"answer", RestoreAndWork<'a', kWarm>, "ms", 9, 1.5},
-    {"read-warm", RestoreAndWork<'r', kWarm>, "ms", 3, 1.3},
-    {"read-cold", RestoreAndWork<'r', kCold>, "ms", 3, 3.7},
-    {"write-warm", RestoreAndWork<'w', kWarm>, "ms", 3, 1.3},
-    {"other-pages-warm", RestoreAndWork<'o', kWarm>, "ms", 3, 0.95},
-    {"other-pages-cold", RestoreAndWork<'o', kCold>, "ms", 3, 1},
-    {"scan-warm", RestoreAndWork<'s', kWarm>, "ms", 3, 1},
-    {"first-restore-warm", FirstRestore, "ms", 3, 0.95},
+    {"answer", RestoreAndWork<kAnswer, kWarm>, "ms", 9, 1.5},
+    {"read-warm", RestoreAndWork<kRead, kWarm>, "ms", 5, 1.3},
+    {"read-file-cached", RestoreAndWork<kRead, kFilesOnly>, "ms", 5, std::nullopt},
+    {"read-cold", RestoreAndWork<kRead, kCold>, "ms", 5, 3.7},
+    {"write-warm", RestoreAndWork<kWrite, kWarm>, "ms", 5, 1.3},
+    {"write-recorded-warm", RestoreAndWork<kWrite, kWarm, kWrite>, "ms", 5, std::nullopt},
+    {"other-pages-warm", RestoreAndWork<kReadOthers, kWarm>, "ms", 5, 0.95},
+    {"other-pages-file-cached", RestoreAndWork<kReadOthers, kFilesOnly>, "ms", 5, std::nullopt},
+    {"other-pages-cold", RestoreAndWork<kReadOthers, kCold>, "ms", 5, 1},
+    {"scan-warm", RestoreAndWork<kScan, kWarm>, "ms", 5, 1},
+    {"first-restore-warm", FirstRestore, "ms", 5, 0.95},
     {"clone-memory", CloneMemory, "MiB", 1, 1},
     {"clones-100", HundredClones, "ms", 1, std::nullopt},
 });

@@ -21,6 +21,23 @@ std::vector<Extent> Coalesce(std::vector<Extent> extents) {
   return joined;
 }
 
+std::vector<Extent> Union(std::vector<Extent> one, std::span<const Extent> other) {
+  one.insert(one.end(), other.begin(), other.end());
+  return Coalesce(std::move(one));
+}
+
+std::vector<Extent> Intersection(std::span<const Extent> one, std::span<const Extent> other) {
+  std::vector<Extent> both;
+  while (!one.empty() && !other.empty()) {
+    const uint64_t start = std::max(one[0].offset, other[0].offset);
+    const uint64_t end = std::min(one[0].end(), other[0].end());
+    if (start < end) both.push_back({start, end - start});
+    std::span<const Extent>& ends_first = one[0].end() == end ? one : other;
+    ends_first = ends_first.subspan(1);
+  }
+  return both;
+}
+
 std::vector<Extent> Complement(std::span<const Extent> extents, uint64_t size) {
   std::vector<Extent> gaps;
   uint64_t start = 0;

@@ -18,6 +18,10 @@ struct Extent {
 // Makes a list of extents that are in any order, and may overlap.
 std::vector<Extent> Coalesce(std::vector<Extent> extents);
 
+// The bytes that lie in either list, and those that lie in both.
+std::vector<Extent> Union(std::vector<Extent> one, std::span<const Extent> other);
+std::vector<Extent> Intersection(std::span<const Extent> one, std::span<const Extent> other);
+
 // The parts of the first `size` bytes that lie in none of `extents`.
 std::vector<Extent> Complement(std::span<const Extent> extents, uint64_t size);
 

@@ -33,6 +33,16 @@ class Condition {
     condition_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
     lock.release();
   }
+  // The same, but false once the deadline has passed.
+  bool WaitUntil(Mutex& mutex, std::chrono::steady_clock::time_point deadline)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    std::unique_lock lock(mutex.mutex_, std::adopt_lock);
+    // NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions)
+    const std::cv_status status = condition_.wait_until(lock, deadline);
+    lock.release();
+    return status == std::cv_status::no_timeout;
+  }
+
   void NotifyOne() { condition_.notify_one(); }
   void NotifyAll() { condition_.notify_all(); }
 

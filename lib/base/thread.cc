@@ -32,4 +32,10 @@ absl::StatusOr<std::jthread> StartThread(const std::string& name, std::function<
   }
 }
 
+size_t UsableCpus() {
+  cpu_set_t cpus{};
+  sched_getaffinity(0, sizeof(cpus), &cpus);
+  return std::max(CPU_COUNT(&cpus), 1);
+}
+
 }  // namespace kvmcore

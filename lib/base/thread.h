@@ -13,4 +13,7 @@ namespace kvmcore {
 // the embedder's threads. The kernel keeps 15 characters of `name`.
 absl::StatusOr<std::jthread> StartThread(const std::string& name, std::function<void()> body);
 
+// How many CPUs the calling thread may run on.
+size_t UsableCpus();
+
 }  // namespace kvmcore

@@ -18,6 +18,26 @@ namespace kvmcore {
 inline constexpr uint64_t kWindowSize = 2_MiB;
 using FrameMask = std::bitset<kWindowSize / kFrameSize>;
 
+// The frames of `extent`, which is whole frames within one window.
+inline FrameMask FramesOf(Extent extent) {
+  const FrameMask as_many = ~FrameMask() >> ((kWindowSize - extent.size) / kFrameSize);
+  return as_many << (extent.offset % kWindowSize / kFrameSize);
+}
+
+// The runs of `frames`, whose first is at `offset` in the memory.
+template <size_t kCount>
+std::vector<Extent> RunsOf(uint64_t offset, const std::bitset<kCount>& frames) {
+  std::vector<Extent> runs;
+  if (frames.none()) return runs;
+  for (size_t first = 0; first < kCount;) {
+    size_t end = first;
+    while (end < kCount && frames[end]) ++end;
+    if (end != first) runs.push_back({offset + first * kFrameSize, (end - first) * kFrameSize});
+    first = end + 1;
+  }
+  return runs;
+}
+
 struct Window {
   uint64_t offset;
   FrameMask frames;
@@ -27,13 +47,8 @@ struct Window {
   absl::Status ForEachRun(
       const FrameMask& mask,
       absl::FunctionRef<absl::Status(uint64_t, std::span<std::byte>)> visit) const {
-    size_t first = 0;
-    while (first < mask.size()) {
-      size_t end = first;
-      while (end < mask.size() && mask[end]) ++end;
-      const std::span<std::byte> run(buffer + first * kFrameSize, (end - first) * kFrameSize);
-      if (!run.empty()) RETURN_IF_ERROR(visit(offset + first * kFrameSize, run));
-      first = end + 1;
+    for (const Extent& run : RunsOf(offset, mask)) {
+      RETURN_IF_ERROR(visit(run.offset, {buffer + (run.offset - offset), run.size}));
     }
     return absl::OkStatus();
   }

@@ -1,5 +1,7 @@
 #include "base/worker_pool.h"
 
+#include <algorithm>
+
 #include "base/thread.h"
 
 namespace kvmcore {
@@ -25,22 +27,35 @@ absl::Status WorkerPool::Run(Job job) {
   return absl::OkStatus();
 }
 
+std::optional<WorkerPool::Job> WorkerPool::AwaitJob() {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  const MutexLock lock(mutex_);
+  bool is_in_time = true;
+  while (jobs_.empty() && !closing_ && is_in_time) is_in_time = wanted_.WaitUntil(mutex_, deadline);
+  if (jobs_.empty()) {
+    if (!closing_) Retire();
+    return std::nullopt;
+  }
+  Job job = std::move(jobs_.front());
+  jobs_.pop_front();
+  return job;
+}
+
+// This joins the one that retired before, which has no more use for the lock.
+void WorkerPool::Retire() {
+  const auto self = std::ranges::find(threads_, std::this_thread::get_id(), &std::jthread::get_id);
+  retired_ = std::move(*self);
+  threads_.erase(self);
+}
+
 void WorkerPool::Work() {
-  while (true) {
-    Job job;
-    {
-      const MutexLock lock(mutex_);
-      while (jobs_.empty() && !closing_) wanted_.Wait(mutex_);
-      if (jobs_.empty()) return;
-      job = std::move(jobs_.front());
-      jobs_.pop_front();
-    }
-    job.work();
+  while (const std::optional<Job> job = AwaitJob()) {
+    job->work();
     {
       const MutexLock lock(mutex_);
       --unfinished_;
     }
-    job.then();
+    if (job->then) job->then();
   }
 }
 

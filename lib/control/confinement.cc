@@ -2,10 +2,12 @@
 
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <ctime>
 
 #include "base/status.h"
+#include "cache/needs.h"
 #include "confine/seccomp.h"
 #include "control/http.h"
 #include "machine/needs.h"
@@ -30,6 +32,7 @@ void DeclareTerminal(confine::Needs& needs) {
 void DeclareApi(confine::Needs& needs) {
   HttpServer::Declare(needs);
   snapshot::DeclareFiles(needs);
+  cache::DeclareDirectory(needs);
   needs.to_run.Allow({SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(faccessat2)});
 }
 
@@ -60,8 +63,6 @@ confine::Permissions CallsToRun(Machine& machine, bool has_socket) {
   DeclareTerminal(needs);
   DeclareMachine(config, needs);
   if (has_socket) DeclareApi(needs);
-  const bool is_restored = config.kernel.empty();
-  if (is_restored && machine.pager() != nullptr) snapshot::DeclareWorkingSet(needs);
   return needs.to_run;
 }
 
@@ -114,6 +115,10 @@ absl::Status Confinement::RestrictFiles(const ControlOptions& options, const con
                                         FileRules process) {
   AllowIfThere(process, needs.to_set_up);
   AllowIfThere(process, needs.to_run);
+  for (const fs::path& output : options.outputs) {
+    mknod(output.c_str(), S_IFREG | 0666, 0);  // Only a file that exists can be allowed.
+    allowed_.push_back(process.Allow(output, FileAccess::kAll).value_or(Fd()));
+  }
   for (const fs::path& directory : options.directories) {
     ASSIGN_OR_RETURN(allowed_.emplace_back(), process.Allow(directory, FileAccess::kAll));
   }

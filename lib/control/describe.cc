@@ -81,7 +81,10 @@ json PagerJson(const PagerStats& pager) {
           {"read_ahead_used", pager.read_ahead_used},
           {"read_ahead_wasted", pager.read_ahead_wasted},
           {"evicted", pager.evicted},
-          {"evicted_zeros", pager.evicted_zeros}};
+          {"evicted_zeros", pager.evicted_zeros},
+          {"evicted_clean", pager.evicted_clean},
+          {"swapped_bytes", pager.swapped_bytes},
+          {"stalled_us", pager.stalled_microseconds}};
 }
 
 }  // namespace
@@ -160,12 +163,15 @@ std::string DescribeHotplug(const HotplugConfig& config, const HotplugStatus& st
   return Dump(sizes);
 }
 
-std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> memory_limit) {
+std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> memory_limit,
+                          const ProcessMemory::Usage& process) {
   json all = {{"memslots",
                {{"count", stats.slots},
                 {"bytes", stats.slot_bytes},
                 {"generation", stats.slot_generation}}},
               {"kvm", {{"vm", stats.kvm_vm}, {"vcpus", stats.kvm_vcpus}}}};
+  all["process"] = {{"resident_bytes", process.resident_bytes},
+                    {"shared_bytes", process.shared_bytes}};
   if (stats.pager) all["pager"] = PagerJson(*stats.pager);
   for (const auto& [id, disk] : stats.disks) {
     all["disks"][id] = {{"errors", disk.errors}, {"stalls", disk.stalls}};

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "control/process_memory.h"
 #include "control/settings.h"
 #include "kvmcore/machine/machine.h"
 
@@ -17,7 +18,8 @@ std::string DescribeMachine(const Settings& settings);
 std::string DescribeBalloon(const BalloonConfig& balloon);
 std::string DescribeBalloonStats(const BalloonStatus& status);
 std::string DescribeHotplug(const HotplugConfig& config, const HotplugStatus& status);
-std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> memory_limit);
+std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> memory_limit,
+                          const ProcessMemory::Usage& process);
 
 struct MetricsLine {
   std::optional<std::string> id;

@@ -162,7 +162,8 @@ std::string Instance::DescribeProgress() const {
 std::string Instance::DescribeStats() const {
   const MutexLock lock(mutex_);  // The metrics' thread may ask during a restart.
   if (!machine_) return "{}";
-  return control::DescribeStats(machine_->stats(), machine_->config().memory_limit);
+  return control::DescribeStats(machine_->stats(), machine_->config().memory_limit,
+                                process_memory_.usage());
 }
 
 }  // namespace kvmcore::control

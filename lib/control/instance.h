@@ -8,6 +8,7 @@
 #include "base/mutex.h"
 #include "control/confinement.h"
 #include "control/log.h"
+#include "control/process_memory.h"
 #include "control/settings.h"
 #include "kvmcore/control/control.h"
 
@@ -48,6 +49,7 @@ class Instance {
 
   const std::string id_;
   const std::function<void()> on_stop_;
+  const ProcessMemory process_memory_;
   Confinement confinement_;
   Log log_{id_};
   mutable Mutex mutex_;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "devices/device_record.h"
+#include "devices/virtio/discard.h"
 #include "kvmcore/devices/virtio.h"
 #include "kvmcore/paging/pager.h"
 
@@ -12,7 +13,7 @@ namespace kvmcore {
 // The part of a machine's RAM that has no slots until a device makes them.
 struct SpareRam {
   GuestMemory& memory;
-  Pager* pager;
+  virtio::ManagedMemory managed;
   GuestAddress address;
   HostMemory host;
   std::function<SlotFlags()> slot_flags;  // Those that a new slot must have.

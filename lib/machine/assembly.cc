@@ -73,7 +73,7 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
   RETURN_IF_ERROR(AddSlots());
   if (origin.image) snapshots_.ContinueFrom(origin.image->lineage());
   // Logging starts before KVM has the slots, since changing them there is slow.
-  if (origin.options.track_dirty_pages) RETURN_IF_ERROR(snapshots_.StartTracking());
+  if (origin.options.track_dirty_pages) RETURN_IF_ERROR(TrackChangesSinceRestore());
 
   // The same hardware as a guest that boots would get.
   RETURN_IF_ERROR(BuildBoard(std::move(kvm)));
@@ -86,11 +86,19 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
   return RestoreBoard(state);
 }
 
+absl::Status KvmMachine::TrackChangesSinceRestore() {
+  const Image* origin = ram_->cheap_origin();
+  if (origin == nullptr) return snapshots_.StartTracking();
+  snapshots_.TrackByComparing(*origin);
+  return absl::OkStatus();
+}
+
 RamRequest KvmMachine::RequestForRam() {
   return {.memory = memory_,
           .size = layout_.size,
           .page_size = shape_.page_size,
           .swap = host_.swap,
+          .cache = host_.cache,
           .on_failure = [this](const absl::Status& error) { life_.Finish(error); },
           .on_warning = [this](const absl::Status& warning) { Warn(warning); }};
 }
@@ -124,7 +132,7 @@ absl::Status KvmMachine::PlugDevices() {
   const RamLayout::Part& spare = layout_.hotplug;
   const SpareRam spare_ram = {
       .memory = memory_,
-      .pager = ram_->pager(),
+      .managed = ram_->managed(),
       .address = spare.guest.start,
       .host = ram_->host().Slice(spare.offset, spare.guest.size),
       .slot_flags = [this] { return dirty_logging_.flags_for_a_new_slot(); }};
@@ -139,8 +147,10 @@ absl::Status KvmMachine::PlugDevices() {
   };
   const Surroundings surroundings = {
       .spare_ram = spare_ram, .on_error = on_error, .on_no_room = on_no_room};
-  const virtio::Environment environment = {
-      .memory = memory_, .pager = ram_->pager(), .on_failure = host_.on_device_failure};
+  const virtio::Environment environment = {.memory = memory_,
+                                           .pager = ram_->pager(),
+                                           .managed = ram_->managed(),
+                                           .on_failure = host_.on_device_failure};
   RETURN_IF_ERROR(devices_->Plug(board_, environment, surroundings));
 
   if (!host_.on_thread_start) return absl::OkStatus();

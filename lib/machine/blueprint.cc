@@ -22,6 +22,7 @@ HostBindings BindingsWithoutDevices(const MachineConfig& config) {
           .swap = {.memory_limit = config.memory_limit,
                    .directory = config.swap_directory,
                    .store = config.swap},
+          .cache = config.cache,
           .devices = {},
           .embedders_devices = config.devices,
           .console = config.console,

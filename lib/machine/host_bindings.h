@@ -21,6 +21,7 @@ struct HostBindings {
   std::filesystem::path kernel;
   std::filesystem::path initrd;
   SwapBindings swap;
+  std::optional<CacheOptions> cache;
   DeviceBindings devices;
   std::vector<std::shared_ptr<VirtioDevice>> embedders_devices;
 

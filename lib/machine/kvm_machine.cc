@@ -69,6 +69,21 @@ void KvmMachine::Stop() {
 
 absl::Status KvmMachine::Save(const SnapshotFiles& files, const SaveOptions& options) {
   RETURN_IF_ERROR(CheckNotBootFiles(files, host_));
+  ASSIGN_OR_RETURN(const auto to_cache, FreezeAndSave(files, options));
+  if (to_cache) FillCache(to_cache).IgnoreError();  // The snapshot is whole without it.
+  return absl::OkStatus();
+}
+
+// From the file, so that the two cannot differ, and while the guest runs again.
+absl::Status KvmMachine::FillCache(std::shared_ptr<snapshot::MemoryImage> saved) const {
+  if (!host_.cache || !cache::CachedImage::Suits(*saved)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto cached,
+                   cache::CachedImage::Open(*host_.cache, std::move(saved), cache::Room::kIfFree));
+  return cached->FillLayers(1, {}, [this] { return life_.CheckNotStopped(); });
+}
+
+absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> KvmMachine::FreezeAndSave(
+    const SnapshotFiles& files, const SaveOptions& options) {
   ASSIGN_OR_RETURN(const snapshot::Id id, snapshot::NewId());
 
   const Freeze freeze(freezer_);
@@ -76,7 +91,12 @@ absl::Status KvmMachine::Save(const SnapshotFiles& files, const SaveOptions& opt
   ASSIGN_OR_RETURN(const SavedState state, CaptureState(options));
   const auto unless_stopped = [this] { return life_.CheckNotStopped(); };
   ASSIGN_OR_RETURN(const RamImage image, RamImage::Of(memory_, layout_, *ram_, unless_stopped));
-  return snapshots_.Save(image, {.id = id, .contents = Encode(state)}, files, options);
+  RETURN_IF_ERROR(snapshots_.Save(image, {.id = id, .contents = Encode(state)}, files, options));
+
+  // What a guest put in the cache would be memory beyond its limit.
+  const bool fills_cache =
+      host_.cache && host_.cache->size != 0 && !host_.swap.memory_limit && !options.plain;
+  return fills_cache ? snapshots_.OpenLatest().value_or(nullptr) : nullptr;
 }
 
 absl::StatusOr<SavedState> KvmMachine::CaptureState(const SaveOptions& options) {
@@ -134,7 +154,7 @@ MachineStats KvmMachine::stats() const {
     stats.slot_bytes = view.total_bytes();
     stats.slot_generation = view.generation();
   }
-  if (const Pager* pager = ram_->pager()) stats.pager = pager->stats();
+  stats.pager = ram_->pager_stats();
   stats.disks = StatsOfDisks();
   stats.its = board_.chipset->its_stats();
   stats.its_pauses = board_.chipset->its_pauses();

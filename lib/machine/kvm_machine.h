@@ -56,10 +56,15 @@ class KvmMachine final : public Machine {
   // The steps of `Boot` and `Load`.
   RamRequest RequestForRam();
   absl::Status AddSlots();
+  absl::Status TrackChangesSinceRestore();
   absl::Status BuildBoard(Kvm kvm);
   absl::Status PlugDevices();
   absl::Status RestoreBoard(const SavedState& state);
 
+  // The steps of `Save`. The first returns the memory that it wrote, if that is to be cached.
+  absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> FreezeAndSave(const SnapshotFiles& files,
+                                                                       const SaveOptions& options);
+  absl::Status FillCache(std::shared_ptr<snapshot::MemoryImage> saved) const;
   // During a freeze. It may write to guest memory, which is therefore saved afterwards.
   absl::StatusOr<SavedState> CaptureState(const SaveOptions& options);
   std::map<std::string, DiskStats> StatsOfDisks() const;

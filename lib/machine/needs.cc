@@ -1,6 +1,7 @@
 #include "machine/needs.h"
 
 #include "arch/arch.h"
+#include "cache/needs.h"
 #include "kvm/needs.h"
 #include "machine/device_kinds.h"
 #include "machine/ram/pagemap.h"
@@ -13,7 +14,7 @@ void DeclareEveryMachine(confine::Needs& needs) {
   DeclareKvm(needs);
   arch::Declare(needs);
   DeclarePaging(needs);
-  needs.to_set_up.AllowFile(Pagemap::kPath, confine::FileAccess::kRead);
+  Pagemap::Declare(needs);
 }
 
 }  // namespace
@@ -24,6 +25,8 @@ void DeclareMachine(const MachineConfig& config, confine::Needs& needs) {
   needs.to_set_up.AllowFile(config.kernel, kRead);
   needs.to_set_up.AllowFile(config.initrd, kRead);
   if (config.memory_limit) needs.to_set_up.AllowFile(config.swap_directory, kAll);
+  const bool may_be_restored = config.kernel.empty();
+  if (config.cache && may_be_restored) cache::DeclareClone(needs);
   for (const auto& kind : DeviceKinds()) kind->Declare(&config, needs);
 }
 

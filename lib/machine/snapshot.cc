@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "cache/cached_image.h"
 #include "devices/block/block.h"
 #include "devices/block/image_check.h"
 #include "machine/blueprint.h"
@@ -85,6 +86,27 @@ std::vector<absl::Status> Snapshot::CheckDisks(const MachineConfig& config) cons
 absl::Status Snapshot::Verify(const Progress& progress) const {
   RETURN_IF_ERROR(CheckHasMemory(contents_->image));
   return contents_->image->Verify(progress);
+}
+
+absl::Status Snapshot::Warm(const CacheOptions& cache, const Progress& progress) const {
+  using cache::CachedImage;
+  const std::shared_ptr<snapshot::MemoryImage>& image = contents_->image;
+  RETURN_IF_ERROR(CheckHasMemory(image));
+  if (!CachedImage::Suits(*image)) {
+    return FailedPrecondition(
+        "the page cache takes neither a raw snapshot, which is mapped as it is, nor files from "
+        "Firecracker's routes");
+  }
+  ASSIGN_OR_RETURN(const auto cached, CachedImage::Open(cache, image, cache::Room::kByEvicting));
+  RETURN_IF_ERROR(cached->FillLayers(image->files().size(), progress));
+
+  const auto is_lacking = [&](const cache::PlannedWindow& window) {
+    return !cached->HasWhole(window);
+  };
+  const uint64_t lacking = std::ranges::count_if(cached->windows(), is_lacking);
+  if (lacking == 0) return absl::OkStatus();
+  return ResourceExhausted("the page cache has no room for {} of the snapshot; raise its size",
+                           FormatSize(lacking * kWindowSize));
 }
 
 absl::Status Snapshot::Merge(const SnapshotFiles& files, MemoryFormat format,

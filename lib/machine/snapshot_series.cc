@@ -30,14 +30,23 @@ absl::Status SnapshotSeries::StartTracking() {
   return absl::OkStatus();
 }
 
+void SnapshotSeries::TrackByComparing(const Image& origin) {
+  origin_ = &origin;
+  knows_changes_ = true;
+}
+
+absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> SnapshotSeries::OpenLatest() const {
+  const snapshot::Ancestor& latest = lineage_.at(0);
+  return snapshot::MemoryImage::Open(latest.path, latest.id, CatalogueOf(lineage_));
+}
+
 // As the files are now, which a merge may have changed.
 absl::StatusOr<snapshot::Lineage> SnapshotSeries::CheckedLineage() const {
   if (lineage_.empty() || !knows_changes_) {
     return FailedPrecondition(
         "a diff needs an earlier snapshot, and dirty tracking since; take a full one");
   }
-  const snapshot::Ancestor& latest = lineage_[0];
-  const auto image = snapshot::MemoryImage::Open(latest.path, latest.id, CatalogueOf(lineage_));
+  const auto image = OpenLatest();
   if (image.ok()) return (*image)->lineage();
   return FailedPrecondition("the diff's parent is gone, so take a full snapshot: {}",
                             std::string(image.status().message()));
@@ -47,6 +56,9 @@ absl::StatusOr<std::vector<Extent>> SnapshotSeries::PlanDiff(const RamImage& mem
                                                              const SnapshotFiles& files,
                                                              snapshot::MemoryPlan& plan) const {
   std::vector<Extent> extents = layout_.ExtentsOf(PageSet(changes_).Take());
+  if (origin_ != nullptr) {
+    ASSIGN_OR_RETURN(extents, memory.ChangedSince(*origin_));
+  }
   if (!plan.plain) {
     ASSIGN_OR_RETURN(plan.parents, CheckedLineage());
     return extents;
@@ -68,12 +80,13 @@ absl::Status SnapshotSeries::Save(const RamImage& memory, const snapshot::State&
                                .size = memory.size(),
                                .diff = options.diff,
                                .plain = options.plain};
-  std::vector<Extent> extents = memory.plugged();
+  std::vector<Extent> extents;
   if (options.diff) {
     ASSIGN_OR_RETURN(extents, PlanDiff(memory, files, plan));
-  } else if (!options.orphan_diffs) {
+  } else {
+    extents = memory.Occupied();
     const absl::StatusOr<snapshot::Lineage> latest = CheckedLineage();
-    if (latest.ok()) plan.needed = ParentsIn(*latest);
+    if (latest.ok() && !options.orphan_diffs) plan.needed = ParentsIn(*latest);
   }
   if (options.track_dirty_pages) RETURN_IF_ERROR(HoldLogging());
 
@@ -82,6 +95,7 @@ absl::Status SnapshotSeries::Save(const RamImage& memory, const snapshot::State&
   ASSIGN_OR_RETURN(lineage_, draft->Commit(state));
 
   knows_changes_ = holder_ != nullptr;
+  origin_ = nullptr;
   changes_ = {};
   return absl::OkStatus();
 }

@@ -19,10 +19,16 @@ class SnapshotSeries {
   // For while the memory is just as the latest snapshot has it, or zeros if there is none. The next
   // snapshot can then be a diff.
   absl::Status StartTracking();
+  // The same with no log, which would cost the guest its huge pages. The first diff then compares
+  // what has been touched with `origin`, which is the latest snapshot's memory and outlives this.
+  void TrackByComparing(const Image& origin);
   absl::Status ForgetChangesSoFar();
 
   absl::Status Save(const RamImage& memory, const snapshot::State& state,
                     const SnapshotFiles& files, const SaveOptions& options);
+
+  // The latest snapshot's memory, as its files are now.
+  absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> OpenLatest() const;
 
  private:
   absl::Status HoldLogging();
@@ -36,7 +42,9 @@ class SnapshotSeries {
   const RamLayout& layout_;
   snapshot::Lineage lineage_;  // The latest snapshot's memory file, and its parents.
   std::unique_ptr<DirtyLogging::Holder> holder_;
-  // Whether `holder_` has seen every write since that snapshot or, if there is none, the start.
+  const Image* origin_ = nullptr;
+  // Whether one of those two can tell every write since that snapshot or, if there is none, the
+  // start.
   bool knows_changes_ = false;
   PageSet changes_;  // Those writes. They outlast a snapshot that fails.
 };

@@ -124,12 +124,17 @@ Evictor::Visit Evictor::StageSome(PageRun run, uint64_t wanted) {
   return {old.count, taken};
 }
 
-// Every page that is not zeros is written, even if it was only read since it was loaded. Telling
-// would take KVM's dirty log, which costs huge pages and misses a host write that is under way.
 Evictor::Visit Evictor::WriteSome(PageRun run, uint64_t wanted) {
-  if (writes_ == kMaxWrites) return {0};
-  const PageRun staged = state_.pages.Prefix({run.first, std::min(run.count, wanted)},
-                                             [](PageInfo info) { return info.state == kStaged; });
+  if (writes_ >= kMaxWrites) return {0};
+  const auto may_be_clean = [this](PageInfo info) {
+    const PagerOptions& options = state_.options;
+    return options.drop_clean_pages && options.source && info.home == Home::kSource;
+  };
+  const bool compares = may_be_clean(state_.pages.Get(run.first));
+  const auto is_alike = [&](PageInfo info) {
+    return info.state == kStaged && may_be_clean(info) == compares;
+  };
+  const PageRun staged = state_.pages.Prefix({run.first, std::min(run.count, wanted)}, is_alike);
   const auto is_zeros = [&](uint64_t page) { return AllZeros(state_.region.Staged({page, 1})); };
   const bool zeros = is_zeros(staged.first);
   PageRun alike = {staged.first, 1};
@@ -140,29 +145,57 @@ Evictor::Visit Evictor::WriteSome(PageRun run, uint64_t wanted) {
     state_.MarkAbsent(alike, Home::kZeros);
     state_.stats.evicted += alike.count;
     state_.stats.evicted_zeros += alike.count;
-  } else {
-    ++writes_;
+  } else if (compares) {
     state_.pages.Set(alike, kWriting);
-    state_.io.Write(*state_.options.swap, alike.offset(), state_.region.Staged(alike),
-                    [this, alike](const absl::Status& status) {
-                      --writes_;
-                      if (state_.Check(status)) FinishWrite(alike);
-                    });
+    WriteWhatHasChanged(alike);
+  } else {
+    state_.pages.Set(alike, kWriting);
+    Write(alike);
   }
   return {alike.count, alike.count};
 }
 
-void Evictor::FinishWrite(PageRun run) {
+// It goes by the bytes. KVM's dirty log costs huge pages, and misses a host write that is under
+// way.
+void Evictor::WriteWhatHasChanged(PageRun run) {
+  const auto sort_out = [this, run](const absl::Status& status, const std::vector<bool>& is_same) {
+    --writes_;
+    if (!state_.Check(status)) return;
+    for (uint64_t first = 0, end = 0; first < run.count; first = end) {
+      while (end < run.count && is_same[end] == is_same[first]) ++end;
+      const PageRun part = {run.first + first, end - first};
+      if (is_same[first]) {
+        FinishWrite(part, Home::kSource);
+      } else {
+        Write(part);
+      }
+    }
+  };
+  ++writes_;
+  state_.io.Compare(*state_.options.source, run.offset(), state_.region.Staged(run), sort_out);
+}
+
+void Evictor::Write(PageRun run) {
+  const auto finish = [this, run](const absl::Status& status) {
+    --writes_;
+    if (state_.Check(status)) FinishWrite(run, Home::kSwap);
+  };
+  ++writes_;
+  state_.io.Write(*state_.options.swap, run.offset(), state_.region.Staged(run), finish);
+}
+
+void Evictor::FinishWrite(PageRun run, Home home) {
   Free(run);
   for (uint64_t page = run.first; page < run.end(); ++page) {
     if (state_.pages.Get(page).state == kRescued) {
-      state_.pages.Update({page, 1}, [](PageInfo& info) {
+      state_.pages.Update({page, 1}, [home](PageInfo& info) {
         info.state = kResident;
-        info.home = Home::kSwap;  // So that a discard frees the space.
+        info.home = home;  // So that a discard frees any space in swap.
       });
     } else {
-      state_.MarkAbsent({page, 1}, Home::kSwap);
+      state_.MarkAbsent({page, 1}, home);
       ++state_.stats.evicted;
+      if (home == Home::kSource) ++state_.stats.evicted_clean;
     }
   }
 }

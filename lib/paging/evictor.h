@@ -50,7 +50,10 @@ class Evictor {
   uint64_t batch() const { return std::min<uint64_t>(reserve_, 64); }
   Visit StageSome(PageRun run, uint64_t wanted);
   Visit WriteSome(PageRun run, uint64_t wanted);
-  void FinishWrite(PageRun run);
+  // These three take pages that are in the state `kWriting`, or have been rescued from it.
+  void WriteWhatHasChanged(PageRun run);
+  void Write(PageRun run);
+  void FinishWrite(PageRun run, Home home);
   void FollowLimit();
   void Free(PageRun run);
 

@@ -61,7 +61,7 @@ FaultHandlerLink::~FaultHandlerLink() {
     mailbox_.Post([this] { closing_ = true; });
     thread_.join();
   }
-  faults_.Unregister(options_.host.range());
+  faults_.Unregister(options_.host.range()).IgnoreError();
 }
 
 absl::Status FaultHandlerLink::SendRegion() const {
@@ -126,7 +126,7 @@ void FaultHandlerLink::GiveUp(std::string_view because_it) {
                                       Quote(options_.socket.native()), because_it);
   MemoryInternals::latch(memory_).Set(error);
   options_.on_failure(error);
-  faults_.Unregister(options_.host.range());
+  faults_.Unregister(options_.host.range()).IgnoreError();
 }
 
 }  // namespace kvmcore

@@ -42,11 +42,12 @@ void Fetcher::OnFault(uint64_t page) {
     state_.region.userfaultfd().Wake(state_.region.RangeOf({page, 1}));
     return;
   }
-  const bool is_first_to_wait = faults_.try_emplace(page, Clock::now()).second;
+  const auto [wait, is_first_to_wait] = faults_.try_emplace(page);
   if (!is_first_to_wait) {
     ++state_.stats.merged_faults;
     return;
   }
+  wait->second = clock_.Begin();
 
   // If the fault carries on a run, the guest has used what was read ahead, up to and with this
   // page.
@@ -239,12 +240,12 @@ void Fetcher::Arrive(PageRun run, PageState state, uint8_t age, const absl::Stat
     info.state = state;
     info.age = age;
   });
-  auto& histogram = state_.stats.fault_latency;
   auto fault = faults_.lower_bound(run.first);
   while (fault != faults_.end() && fault->first < run.end()) {
-    const uint64_t microseconds = (Clock::now() - fault->second) / std::chrono::microseconds(1);
-    ++histogram[std::min<size_t>(std::bit_width(microseconds), histogram.size() - 1)];
+    const FaultClock::Time now = clock_.End(fault->second, state_.stats);
     fault = faults_.erase(fault);
+    const std::function<void()>& on_thrashing = state_.options.on_thrashing;
+    if (on_thrashing && thrash_watch_.HasBegun(now, clock_, state_.stats)) on_thrashing();
   }
 }
 

@@ -12,6 +12,7 @@
 #include "paging/evictor.h"
 #include "paging/pager_state.h"
 #include "paging/read_ahead.h"
+#include "paging/thrash_watch.h"
 
 namespace kvmcore {
 
@@ -37,13 +38,13 @@ class Fetcher {
 
   // The most pages that anyone should have on their way for one purpose.
   uint64_t max_window() const;
+  uint64_t stalled_microseconds() const { return clock_.stalled_microseconds(); }
 
   // Each does what it can now, and says whether that was anything.
   bool ServeFaults();
   bool ReadAheadOnce();
 
  private:
-  using Clock = std::chrono::steady_clock;
   using Buffer = std::shared_ptr<std::byte>;
 
   uint64_t BringAbsent(PageRun run, Urgency urgency);
@@ -69,8 +70,10 @@ class Fetcher {
   ReadAhead read_ahead_;
   const HostMemory huge_buffers_;
   std::vector<std::byte*> free_huge_buffers_;
-  std::map<uint64_t, Clock::time_point> faults_;  // The pages that someone is waiting for.
-  std::deque<PageRun> unserved_;                  // Those not yet on their way.
+  FaultClock clock_;
+  ThrashWatch thrash_watch_;
+  std::map<uint64_t, FaultClock::Time> faults_;  // The pages that someone is waiting for.
+  std::deque<PageRun> unserved_;                 // Those not yet on their way.
   size_t demand_reads_ = 0;
   size_t ahead_reads_ = 0;
 };

@@ -66,7 +66,10 @@ class PageTable {
  public:
   // `zeros` has a byte for each page. Parts that are never reached cost no memory.
   PageTable(uint64_t pages, HostMemory zeros)
-      : size_(pages), infos_(std::move(zeros)), blocks_(DivideUp(pages, block_size_)) {
+      : size_(pages),
+        infos_(std::move(zeros)),
+        blocks_(DivideUp(pages, block_size_)),
+        reached_(blocks_.size()) {
     totals_[Index(PageState::kAbsent)] = pages;
   }
 
@@ -92,9 +95,10 @@ class PageTable {
   void Update(PageRun run, const Change& change) {
     for (uint64_t page = run.first; page < run.end(); ++page) {
       PageInfo info = Get(page);
-      Count(page, info.state, -1);
+      Count(page, info, -1);
       change(info);
-      Count(page, info.state, +1);
+      Count(page, info, +1);
+      reached_[page >> block_shift_] = true;
       At(page).store(info, std::memory_order_relaxed);
     }
   }
@@ -103,6 +107,9 @@ class PageTable {
   }
 
   uint64_t total(PageState state) const { return totals_[Index(state)]; }
+  uint64_t only_in_swap() const { return only_in_swap_; }
+  // If not, each page of the block around `page` is still absent, with its contents in the source.
+  bool BlockWasReached(uint64_t page) const { return reached_[page >> block_shift_]; }
   // Whether the block around `page` has any in `state`, which is resident or staged.
   bool BlockHas(uint64_t page, PageState state) const {
     return blocks_[page >> block_shift_][Index(state) - Index(PageState::kResident)] != 0;
@@ -121,7 +128,9 @@ class PageTable {
     return std::atomic_ref(reinterpret_cast<PageInfo*>(infos_.data())[page]);
   }
 
-  void Count(uint64_t page, PageState state, int change) {
+  void Count(uint64_t page, PageInfo info, int change) {
+    const PageState state = info.state;
+    if (state == PageState::kAbsent && info.home == Home::kSwap) only_in_swap_ += change;
     totals_[Index(state)] += change;
     if (state != PageState::kResident && state != PageState::kStaged) return;
     blocks_[page >> block_shift_][Index(state) - Index(PageState::kResident)] += change;
@@ -132,7 +141,9 @@ class PageTable {
   const int block_shift_ = std::countr_zero(block_size_);
   const HostMemory infos_;
   std::vector<std::array<uint16_t, 2>> blocks_;
+  std::vector<bool> reached_;  // By block.
   std::array<uint64_t, 7> totals_{};
+  uint64_t only_in_swap_ = 0;
 };
 
 }  // namespace kvmcore

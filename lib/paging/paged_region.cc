@@ -11,14 +11,6 @@ void Drop(std::byte* pages, uint64_t size) { madvise(pages, size, MADV_DONTNEED)
 
 }  // namespace
 
-absl::StatusOr<HostMemory> MapEmpty(uint64_t size, PageSize pages) {
-  ASSIGN_OR_RETURN(HostMemory memory, HostMemory::Anonymous(size, pages));
-  madvise(memory.data(), size, MADV_DONTFORK);  // Pages that a child shares cannot be moved.
-  munlock(memory.data(), size);                 // The process may have called mlockall.
-  Drop(memory.data(), size);
-  return memory;
-}
-
 absl::StatusOr<PagedRegion> PagedRegion::Create(uint64_t size, bool allow_move) {
   ASSIGN_OR_RETURN(Userfaultfd userfaultfd, Userfaultfd::Open());
   PagedRegion region(std::move(userfaultfd));

@@ -14,9 +14,6 @@
 
 namespace kvmcore {
 
-// Memory with no page present, whose pages can be moved and dropped.
-absl::StatusOr<HostMemory> MapEmpty(uint64_t size, PageSize pages);
-
 class PagedRegion {
  public:
   static absl::StatusOr<PagedRegion> Create(uint64_t size, bool allow_move);

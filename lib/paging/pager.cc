@@ -81,6 +81,8 @@ class ThreadedPager final : public PagerAccess {
     loop_->Call([&] {
       stats = loop_->state().stats;
       stats.resident_bytes = loop_->state().pages.held() * HostPageSize();
+      stats.swapped_bytes = loop_->state().pages.only_in_swap() * HostPageSize();
+      stats.stalled_microseconds = loop_->fetcher().stalled_microseconds();
     });
     return stats;
   }
@@ -110,6 +112,18 @@ class ThreadedPager final : public PagerAccess {
     return window.ForEachRun(in_swap, [this](uint64_t offset, std::span<std::byte> pages) {
       return loop_->state().options.swap->Read(offset, pages);
     });
+  }
+
+  std::vector<Extent> ReachedWindows() override {
+    std::vector<Extent> reached;
+    loop_->Call([&] {
+      const PageTable& pages = loop_->state().pages;
+      for (uint64_t page = 0; page < pages.size(); page += pages.block_size()) {
+        const PageRun block = pages.RestOfBlock(page);
+        if (pages.BlockWasReached(page)) reached.push_back({block.offset(), block.bytes()});
+      }
+    });
+    return reached;
   }
 
  private:

@@ -129,7 +129,7 @@ void PagerLoop::GiveUp() {
                         : FailedPrecondition("guest memory is gone with its pager");
   MemoryInternals::latch(state_.memory).Set(state_.error);
   if (failed && state_.options.on_failure) state_.options.on_failure(state_.error);
-  state_.region.userfaultfd().Unregister(state_.region.host().range());
+  state_.region.userfaultfd().Unregister(state_.region.host().range()).IgnoreError();
 }
 
 }  // namespace kvmcore

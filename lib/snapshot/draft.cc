@@ -1,6 +1,7 @@
 #include "snapshot/draft.h"
 
-#include "snapshot/working_set.h"
+#include "snapshot/memory_file.h"
+#include "snapshot/working_set_file.h"
 
 namespace kvmcore::snapshot {
 namespace {

@@ -23,9 +23,9 @@ uint64_t Checksum(std::span<const std::byte> bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
-uint64_t Checksum(std::span<const Chunk> index, const std::string& parent_path,
+uint64_t Checksum(std::span<const std::byte> entries, const std::string& parent_path,
                   const MemoryFooter& footer) {
-  uint64_t sum = Checksum(std::as_bytes(index));
+  uint64_t sum = Checksum(entries);
   sum = Checksum(std::as_bytes(std::span(parent_path)), sum);
   return Checksum(BytesOf(footer).subspan(sizeof(footer.checksum)), sum);
 }

@@ -14,7 +14,7 @@ namespace kvmcore::snapshot {
 
 // The newest versions, which are the ones that we write. We read every earlier one too.
 inline constexpr uint32_t kStateVersion = 2;
-inline constexpr uint32_t kMemoryVersion = 1;  // Also of the working set.
+inline constexpr uint32_t kMemoryVersion = 2;  // Also of the working set.
 
 using Id = std::array<uint8_t, 16>;
 using Magic = std::array<char, 8>;
@@ -33,12 +33,17 @@ struct Label {
 
 inline constexpr uint64_t kChunkSize = 64_KiB;
 inline constexpr size_t kChunkFrames = kChunkSize / kFrameSize;
+inline constexpr size_t kWindowChunks = kWindowSize / kChunkSize;
+inline constexpr uint32_t kWholeChunk = (1U << kChunkFrames) - 1;  // A bit for each frame.
 
 // The bits of a window's `frames` for the chunk that is `offset` bytes into it.
 inline uint16_t FramesOfChunk(const FrameMask& frames, uint64_t offset) {
   const FrameMask from_the_chunk = frames >> (offset / kFrameSize);
   return (from_the_chunk & FrameMask(UINT16_MAX)).to_ulong();
 }
+
+// How a chunk's data is stored.
+enum class Codec : uint32_t { kNone, kZstd, kLz4 };  // NOLINT(performance-enum-size)
 
 // The index has these in order of `number`.
 struct Chunk {
@@ -47,7 +52,8 @@ struct Chunk {
   uint16_t data;  // Those of them that are not zeros.
   uint64_t offset;
   uint32_t size;  // Less than that of the frames of `data` if they are compressed.
-  uint32_t checksum;
+  Codec codec;
+  uint64_t checksum;
 };
 
 // Follows the index and the parent's path.
@@ -61,12 +67,12 @@ struct MemoryFooter {
   Label label = {};
 };
 
-static_assert(sizeof(Label) == 32 && sizeof(Chunk) == 24 && sizeof(MemoryFooter) == 80);
+static_assert(sizeof(Label) == 32 && sizeof(Chunk) == 32 && sizeof(MemoryFooter) == 80);
 
 absl::StatusOr<Id> NewId();
 std::string Hex(const Id& id);
 uint64_t Checksum(std::span<const std::byte> bytes, uint64_t seed = 0);
-uint64_t Checksum(std::span<const Chunk> index, const std::string& parent_path,
+uint64_t Checksum(std::span<const std::byte> entries, const std::string& parent_path,
                   const MemoryFooter& footer);
 
 // Whether a file called `name` is of the kind that `magic` marks, in a version that we read.

@@ -3,12 +3,13 @@
 // docs/snapshot-format.md explains both.
 #include "snapshot/memory_file.h"
 
-#include <zstd.h>
+#include <fcntl.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "base/bits.h"
+#include "snapshot/codec.h"
 
 namespace kvmcore::snapshot {
 
@@ -129,6 +130,31 @@ std::optional<Chunk> MemoryFile::Find(uint64_t number) const {
   return whole;
 }
 
+std::vector<Extent> MemoryFile::DataWindows() const {
+  if (merged_) return DataExtents(file_.fd(), kWindowSize);
+  std::vector<Extent> windows;
+  for (const Chunk& chunk : chunks()) {
+    const Extent window = {AlignDown(chunk.number * kChunkSize, kWindowSize), kWindowSize};
+    const bool is_new = windows.empty() || windows.back() != window;
+    if (chunk.data != 0 && is_new) windows.push_back(window);
+  }
+  return Coalesce(std::move(windows));
+}
+
+void MemoryFile::Advise(Extent extent) const {
+  std::vector<Extent> places;
+  for (uint64_t number = extent.offset / kChunkSize; number * kChunkSize < extent.end(); ++number) {
+    const std::optional<Chunk> chunk = Find(number);
+    if (!chunk || chunk->data == 0) continue;
+    const Extent in_raw_file = {number * kChunkSize, kChunkSize};
+    places.push_back(footer().is_raw ? in_raw_file : Extent{chunk->offset, chunk->size});
+  }
+  for (const Extent& place : Coalesce(std::move(places))) {
+    posix_fadvise(file_.fd(), static_cast<off_t>(place.offset), static_cast<off_t>(place.size),
+                  POSIX_FADV_WILLNEED);
+  }
+}
+
 absl::Status MemoryFile::Read(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const {
   if (merged_ || MayBeMergedOver(chunk.number)) return ReadInPlace(chunk, frames);
   return ReadChecked(chunk, frames);
@@ -150,7 +176,7 @@ absl::Status MemoryFile::ReadInPlace(const Chunk& chunk, std::span<std::byte> fr
 absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
                                      std::span<std::byte, kChunkSize> frames) const {
   const uint64_t data_size = std::popcount(chunk.data) * kFrameSize;
-  const bool is_compressed = chunk.size != data_size;
+  const bool is_compressed = chunk.codec != Codec::kNone;
   std::array<std::byte, kChunkSize> compressed;
   const std::span<std::byte> room = is_compressed ? std::span(compressed) : frames;
   const std::span<std::byte> stored = room.first(chunk.size);
@@ -158,10 +184,8 @@ absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
       footer().is_raw ? ReadInPlace(chunk, stored) : file_.Read(chunk.offset, stored);
   RETURN_IF_ERROR(read);
 
-  bool intact = static_cast<uint32_t>(Checksum(stored, chunk.number)) == chunk.checksum;
-  if (intact && is_compressed) {
-    intact = ZSTD_decompress(frames.data(), data_size, stored.data(), stored.size()) == data_size;
-  }
+  bool intact = index_->Matches(chunk, stored);
+  if (intact && is_compressed) intact = Inflate(chunk.codec, stored, frames.first(data_size));
   if (intact) return absl::OkStatus();
   return DataLoss("{} is damaged in the chunk for offset {:#x} of the memory", file_.name(),
                   chunk.number * kChunkSize);

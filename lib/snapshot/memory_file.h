@@ -34,11 +34,16 @@ class MemoryFile {
   MemoryFormat format() const {
     return footer().is_raw ? MemoryFormat::kRaw : MemoryFormat::kPacked;
   }
+  bool is_plain() const { return plain_; }
   std::filesystem::path parent_path() const;  // Empty for none.
   Ancestor AsAncestor() const;
 
   std::span<const Chunk> chunks() const { return index_->chunks; }
   std::optional<Chunk> Find(uint64_t number) const;
+  // Where in the memory it has frames that are not zeros, widened to whole windows.
+  std::vector<Extent> DataWindows() const;
+  // Has the kernel begin to read the chunks that hold `extent` of the memory.
+  void Advise(Extent extent) const;
   // Checks the frames of `chunk.data`, and puts them one after another in `frames`.
   absl::Status Read(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
 

@@ -53,10 +53,21 @@ Lineage MemoryImage::lineage() const {
   return lineage;
 }
 
-absl::StatusOr<uint32_t> MemoryImage::ReadChunk(uint64_t number, uint32_t wanted, std::byte* place,
-                                                size_t first_frame) const {
+std::vector<Extent> MemoryImage::DataWindows() const {
+  std::vector<Extent> windows;
+  for (const MemoryFile& file : files_) windows = Union(std::move(windows), file.DataWindows());
+  return windows;
+}
+
+void MemoryImage::Advise(Extent extent) const {
+  for (const MemoryFile& file : files_) file.Advise(extent);
+}
+
+// Each frame comes from the newest file that holds it.
+absl::StatusOr<uint32_t> MemoryImage::ReadChunkAsOf(size_t layer, uint64_t number, uint32_t wanted,
+                                                    ChunkBuffer buffer) const {
   uint32_t filled = 0;
-  for (const MemoryFile& file : files_) {
+  for (const MemoryFile& file : files().subspan(layer)) {
     if (wanted == 0) break;
     const std::optional<Chunk> chunk = file.Find(number);
     if (!chunk) continue;
@@ -65,47 +76,22 @@ absl::StatusOr<uint32_t> MemoryImage::ReadChunk(uint64_t number, uint32_t wanted
     const uint32_t taken = wanted & chunk->data;
     wanted &= ~uint32_t{chunk->held};
     if (taken == 0) continue;
+    if (taken == kWholeChunk) {
+      RETURN_IF_ERROR(file.Read(*chunk, buffer));
+      return taken;
+    }
 
     // The file stores the chunk's frames with no gaps for its zeros.
     std::array<std::byte, kChunkSize> stored;
     RETURN_IF_ERROR(file.Read(*chunk, stored));
     const std::byte* next_stored = stored.data();
     for (size_t frame = 0; frame < kChunkFrames; ++frame) {
-      if (HasBit(taken, frame)) {
-        std::memcpy(place + (frame - first_frame) * kFrameSize, next_stored, kFrameSize);
-      }
+      if (HasBit(taken, frame)) std::memcpy(&buffer[frame * kFrameSize], next_stored, kFrameSize);
       if (HasBit(chunk->data, frame)) next_stored += kFrameSize;
     }
     filled |= taken;
   }
   return filled;
-}
-
-absl::Status MemoryImage::Read(uint64_t offset, std::span<std::byte> pages) {
-  while (!pages.empty()) {
-    const size_t first_frame = offset % kChunkSize / kFrameSize;
-    const size_t count = std::min(kChunkFrames - first_frame, pages.size() / kFrameSize);
-    const uint32_t wanted = ((1U << count) - 1) << first_frame;
-    ASSIGN_OR_RETURN(const uint32_t filled,
-                     ReadChunk(offset / kChunkSize, wanted, pages.data(), first_frame));
-    for (size_t i = 0; i < count; ++i) {
-      if (!HasBit(filled, first_frame + i)) std::memset(&pages[i * kFrameSize], 0, kFrameSize);
-    }
-    offset += count * kFrameSize;
-    pages = pages.subspan(count * kFrameSize);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status MemoryImage::ReadWindow(Window& window) const {
-  const FrameMask wanted = std::exchange(window.frames, {});
-  for (uint64_t at = 0; at < kWindowSize; at += kChunkSize) {
-    const uint64_t number = (window.offset + at) / kChunkSize;
-    ASSIGN_OR_RETURN(const uint32_t filled,
-                     ReadChunk(number, FramesOfChunk(wanted, at), window.buffer + at));
-    window.frames |= FrameMask(filled) << (at / kFrameSize);
-  }
-  return absl::OkStatus();
 }
 
 absl::Status MemoryImage::Verify(const Progress& progress) const {

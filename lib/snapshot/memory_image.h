@@ -4,13 +4,12 @@
 #include <memory>
 #include <vector>
 
-#include "base/image.h"
-#include "kvmcore/paging/page_source.h"
+#include "snapshot/chunked_image.h"
 #include "snapshot/memory_file.h"
 
 namespace kvmcore::snapshot {
 
-class MemoryImage final : public Image, public PageSource {
+class MemoryImage final : public ChunkedImage {
  public:
   static absl::StatusOr<std::shared_ptr<MemoryImage>> Open(const std::filesystem::path& path,
                                                            const Id& id,
@@ -19,21 +18,27 @@ class MemoryImage final : public Image, public PageSource {
   // Newest first.
   std::span<const MemoryFile> files() const { return files_; }
   Lineage lineage() const;
+  bool is_one_raw_file() const {
+    return files_.size() == 1 && files_[0].format() == MemoryFormat::kRaw;
+  }
   const Id& id() const { return files_[0].footer().label.id; }
   uint64_t size() const override { return files_[0].footer().memory_size; }
 
-  // Takes any whole frames.
-  absl::Status Read(uint64_t offset, std::span<std::byte> pages) override;
-  absl::Status ReadWindow(Window& window) const override;
+  // The windows that may have frames that are not zeros.
+  std::vector<Extent> DataWindows() const;
+
+  absl::StatusOr<uint32_t> ReadChunk(uint64_t number, uint32_t wanted,
+                                     ChunkBuffer buffer) const override {
+    return ReadChunkAsOf(0, number, wanted, buffer);
+  }
+  // The same for the snapshot whose own file is `files()[layer]`.
+  absl::StatusOr<uint32_t> ReadChunkAsOf(size_t layer, uint64_t number, uint32_t wanted,
+                                         ChunkBuffer buffer) const;
+  void Advise(Extent extent) const override;
 
   absl::Status Verify(const Progress& progress) const;
 
  private:
-  // Reads the `wanted` frames of a chunk, each from the newest file that holds it, and returns
-  // those that are not zeros. Only those are written. `place` is where frame `first_frame` goes.
-  absl::StatusOr<uint32_t> ReadChunk(uint64_t number, uint32_t wanted, std::byte* place,
-                                     size_t first_frame = 0) const;
-
   std::vector<MemoryFile> files_;
 };
 

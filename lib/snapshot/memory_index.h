@@ -21,6 +21,10 @@ struct MemoryIndex {
                                                                  uint64_t end);
   std::string Encode() const;
   uint64_t encoded_size() const;
+  // What `footer.checksum` should be.
+  uint64_t ComputeChecksum() const;
+  // Whether `stored` has the checksum that this index gives for `chunk`.
+  bool Matches(const Chunk& chunk, std::span<const std::byte> stored) const;
 
   const Id& id() const { return footer.label.id; }
   std::optional<Chunk> Find(uint64_t number) const;

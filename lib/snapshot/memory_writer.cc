@@ -1,16 +1,15 @@
 #include "snapshot/memory_writer.h"
 
 #include <fcntl.h>
-#include <zstd.h>
 
 #include <algorithm>
 
 #include "base/bits.h"
+#include "snapshot/codec.h"
 
 namespace kvmcore::snapshot {
 namespace {
 
-constexpr int kCompressionLevel = 1;
 constexpr uint64_t kWritebackStep = 8_MiB;
 constexpr uint64_t kMaxWritebackLag = 64_MiB;
 
@@ -42,26 +41,8 @@ std::span<const std::byte> GatherData(const Window& window, const Chunk& chunk) 
 
 void NoteStoredBytes(std::span<const std::byte> stored, Chunk& chunk) {
   chunk.size = stored.size();
-  chunk.checksum = static_cast<uint32_t>(Checksum(stored, chunk.number));
+  chunk.checksum = Checksum(stored, chunk.number);
 }
-
-class Compressor {
- public:
-  // Returns `data` itself if it would not shrink. The result lasts until the next call.
-  std::span<const std::byte> Compress(std::span<const std::byte> data) {
-    if (data.empty()) return data;
-    if (!context_) context_.reset(ZSTD_createCCtx());
-    if (!context_) return data;
-    const size_t size = ZSTD_compressCCtx(context_.get(), buffer_.data(), data.size() - 1,
-                                          data.data(), data.size(), kCompressionLevel);
-    if (ZSTD_isError(size)) return data;
-    return std::span(buffer_).first(size);
-  }
-
- private:
-  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context_{nullptr, ZSTD_freeCCtx};
-  std::array<std::byte, kChunkSize> buffer_;
-};
 
 }  // namespace
 
@@ -90,10 +71,12 @@ absl::Status MemoryWriter::WriteRaw(Window& window, const FrameMask& held) {
 // The stored chunks are lined up at the start of the window's buffer, and go out in one write.
 absl::Status MemoryWriter::WritePacked(Window& window, const FrameMask& held) {
   std::vector<Chunk> chunks = ChunksOf(window, held);
-  Compressor compressor;
+  std::array<std::byte, kChunkSize> room;
   uint64_t size = 0;
   for (Chunk& chunk : chunks) {
-    const std::span<const std::byte> stored = compressor.Compress(GatherData(window, chunk));
+    const std::span<const std::byte> data = GatherData(window, chunk);
+    const std::span<const std::byte> stored = Compress(data, room);
+    chunk.codec = stored.size() < data.size() ? Codec::kLz4 : Codec::kNone;
     NoteStoredBytes(stored, chunk);
     std::memmove(window.buffer + size, stored.data(), stored.size());
     chunk.offset = size;
@@ -143,7 +126,7 @@ absl::StatusOr<std::shared_ptr<const MemoryIndex>> MemoryWriter::Finish(
     footer.parent_path_size = index->parent_path.size();
     footer.parent = plan_.parents[0].id;
   }
-  footer.checksum = Checksum(index->chunks, index->parent_path, footer);
+  footer.checksum = index->ComputeChecksum();
 
   if (plan_.plain) {
     RETURN_IF_ERROR(file_.Resize(plan_.size));

@@ -7,14 +7,9 @@
 
 namespace kvmcore::snapshot {
 
-// To add to a working set that is open already, or to remove one that is damaged.
-inline void DeclareWorkingSet(confine::Needs& needs) {
-  needs.to_run.Allow({SCMP_SYS(ftruncate), SCMP_SYS(unlink), SCMP_SYS(unlinkat)});
-}
-
 // To open and write snapshots by name.
 inline void DeclareFiles(confine::Needs& needs) {
-  DeclareWorkingSet(needs);
+  needs.to_run.Allow({SCMP_SYS(ftruncate), SCMP_SYS(unlink), SCMP_SYS(unlinkat)});
   needs.to_run.Allow({SCMP_SYS(openat), SCMP_SYS(mkdir), SCMP_SYS(mkdirat), SCMP_SYS(readlink),
                       SCMP_SYS(readlinkat), SCMP_SYS(getcwd), SCMP_SYS(flock), SCMP_SYS(rename),
                       SCMP_SYS(renameat), SCMP_SYS(fsync), SCMP_SYS(sync_file_range)});

@@ -14,14 +14,6 @@
 namespace kvmcore::snapshot {
 namespace {
 
-constexpr int kMaxThreads = 8;
-
-// The frames of `extent`, which lies within the window at `window_offset`.
-FrameMask FramesOf(Extent extent, uint64_t window_offset) {
-  const FrameMask as_many = ~FrameMask() >> ((kWindowSize - extent.size) / kFrameSize);
-  return as_many << ((extent.offset - window_offset) / kFrameSize);
-}
-
 // Deals out the windows that a list of extents touches. Thread-safe.
 class Cursor {
  public:
@@ -37,7 +29,7 @@ class Cursor {
     while (!rest_.empty() && rest_[0].offset < position_) {
       const uint64_t start = std::max(rest_[0].offset, window.offset);
       const uint64_t end = std::min(rest_[0].end(), position_);
-      window.frames |= FramesOf({start, end - start}, window.offset);
+      window.frames |= FramesOf({start, end - start});
       dealt_bytes_ += end - start;
       const bool goes_on_in_the_next = rest_[0].end() > position_;
       if (goes_on_in_the_next) break;
@@ -75,14 +67,13 @@ absl::Status Sweep(std::span<const Extent> extents, const Progress& progress,
                    absl::FunctionRef<absl::Status(Window&)> visit) {
   uint64_t total = 0;
   for (const Extent& extent : extents) total += extent.size;
-  cpu_set_t cpus{};
-  sched_getaffinity(0, sizeof(cpus), &cpus);
-  const int threads = std::clamp(CPU_COUNT(&cpus), 1, kMaxThreads);
+  const size_t most_windows = DivideUp(total, kWindowSize) + extents.size();
+  const size_t threads = std::clamp<size_t>(most_windows, 1, UsableCpus());
   ASSIGN_OR_RETURN(const Mapping buffers, Mapping::Create(threads * kWindowSize, HostPageSize(),
                                                           MAP_PRIVATE | MAP_ANONYMOUS));
 
   Cursor cursor(extents);
-  const auto work = [&](int thread) {
+  const auto work = [&](size_t thread) {
     Window window = {.offset = 0, .frames = {}, .buffer = buffers.data() + thread * kWindowSize};
     const bool is_the_callers = thread == 0;
     while (cursor.Next(window)) {
@@ -91,7 +82,7 @@ absl::Status Sweep(std::span<const Extent> extents, const Progress& progress,
     }
   };
   std::vector<absl::StatusOr<std::jthread>> helpers;  // One that cannot start is only missed.
-  for (int thread = 1; thread < threads; ++thread)
+  for (size_t thread = 1; thread < threads; ++thread)
     helpers.push_back(StartThread("snapshot", std::bind_front(work, thread)));
   work(0);
   helpers.clear();

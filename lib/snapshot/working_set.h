@@ -1,63 +1,62 @@
-// The pages that a restored guest needs first, kept beside its memory file in the order of need, as
-// in REAP (Ustiugov et al., ASPLOS 2021). The file is only a cache, and nothing fails for want of
-// it.
+// The pages that a restored guest needs first, in the order of need, as in REAP (Ustiugov et al.,
+// ASPLOS 2021). Thread-safe.
+//
+// The first restores of a snapshot list all that they need. Once the list has settled, a page joins
+// it only when two restores have missed it, so that one stray guest does not slow all the others.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <memory>
-#include <thread>
-#include <vector>
+#include <map>
 
-#include "base/event.h"
 #include "base/mutex.h"
-#include "paging/pager_access.h"
 #include "snapshot/memory_image.h"
+#include "snapshot/working_set_file.h"
 
 namespace kvmcore::snapshot {
 
-// That of the memory file, if it has one.
-void RemoveWorkingSet(const std::filesystem::path& memory);
-
-// Has `pager` take the recorded pages, on a thread, until `stop`. Empty if there are none. If the
-// pager takes them all, `on_done` hears where in the file they end.
-absl::StatusOr<std::jthread> StartReplay(const MemoryImage& image, PagerAccess& pager,
-                                         const std::stop_token& stop,
-                                         std::function<void(uint64_t end)> on_done = {});
-
-// A source that adds what is read to the image's working set, until one restored guest has run for
-// the whole of `time`. One restore at a time does so. Thread-safe.
-class Recorder final : public PageSource {
+class WorkingSet {
  public:
   static constexpr uint64_t kMaxBytes = 1_GiB;
 
-  Recorder(std::shared_ptr<MemoryImage> image, std::chrono::milliseconds time);
-  ~Recorder() override { closing_.Signal(); }
+  // The list is beside the memory file. If that cannot be written, it goes on at `spare_place`,
+  // which may be empty.
+  WorkingSet(const MemoryImage& image, const std::filesystem::path& spare_place);
 
-  absl::Status Read(uint64_t offset, std::span<std::byte> pages) override;
-  // Only the time in which the guest runs counts.
-  void SetRunning(bool running);
-  // Begins to record, at the `end` of what earlier restores did. Call it once their pages are in
-  // memory, so that those will not be read and recorded again.
-  void AppendAt(uint64_t end);
+  // What is worth fetching ahead of the guest.
+  std::vector<ListedRun> SureRuns() const;
+  bool is_settled() const;
+
+  // Makes this the one restore that adds to the list. False if another is, or nobody can.
+  bool BeginRecording();
+  // Call it when the guest first runs.
+  void CountRecording();
+  // These do nothing unless it is recording. `written` is a part of `needed`.
+  void Note(Extent needed);
+  void Note(uint64_t window_offset, const FrameMask& needed, const FrameMask& written);
+  // Writes out what has been noted.
+  void Flush();
+  void EndRecording(bool ran_whole_time);
 
  private:
-  // False if the recorder is closed first.
-  bool AwaitRunningTime();
-  void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Finish(bool time_is_up);
+  // What is listed of one window.
+  struct Listed {
+    FrameMask sure;
+    FrameMask written;
+    FrameMask tentative;
+    FrameMask missed_here;  // By this restore, whose second miss of a page does not count.
+  };
 
-  const std::shared_ptr<MemoryImage> image_;
-  const std::chrono::milliseconds time_;
-  const Event closing_;
-  const Event running_changed_;
-  std::atomic<bool> running_ = false;
-  Mutex mutex_;
-  Fd file_ ABSL_GUARDED_BY(mutex_);                      // Empty unless this restore records.
-  std::optional<uint64_t> end_ ABSL_GUARDED_BY(mutex_);  // Nothing until the replay is done.
-  std::vector<Extent> extents_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::byte> pages_ ABSL_GUARDED_BY(mutex_);
-  std::jthread clock_ ABSL_GUARDED_BY(mutex_);
+  uint32_t recordings() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void IndexTheLists() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Add(uint64_t window_offset, const FrameMask& frames, ListedRun kind)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Index(const ListedRun& run) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  mutable Mutex mutex_;
+  std::vector<WorkingSetFile> files_ ABSL_GUARDED_BY(mutex_);
+  WorkingSetFile* recording_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  std::map<uint64_t, Listed> listed_ ABSL_GUARDED_BY(mutex_);  // By the window's offset.
+  uint64_t sure_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<ListedRun> unwritten_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace kvmcore::snapshot

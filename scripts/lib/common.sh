@@ -7,8 +7,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 
 host_arch=$(uname -m | sed s/aarch64/arm64/)
 libraries=(libabsl-dev libboost-dev libfmt-dev libcli11-dev liburing-dev libslirp-dev libglib2.0-dev
-libfdt-dev libflatbuffers-dev libseccomp-dev libxxhash-dev libzstd-dev zlib1g-dev nlohmann-json3-dev
-  libgtest-dev libgmock-dev libbenchmark-dev)
+  libfdt-dev libflatbuffers-dev liblz4-dev libseccomp-dev libxxhash-dev libzstd-dev zlib1g-dev
+  nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev)
 # shellcheck disable=SC2034
 test_tools=(acpica-tools cpio device-tree-compiler e2fsprogs iproute2 xz-utils zstd)
 
@@ -83,7 +83,7 @@ configure() {
 build() {
   configure "$1"
   say "building ${*:2} ($1)"
-quietly flock "$root/build/$1" cmake --build "$root/build/$1" --parallel "$(nproc)" --target "${@:2}"
+  quietly flock "$root/build/$1" cmake --build "$root/build/$1" --parallel "$(nproc)" --target "${@:2}"
 }
 
 # kvm_backend PRESET prints what is behind /dev/kvm: hardware, software, or none if we cannot use it.

@@ -82,8 +82,8 @@ TEST(Released, EveryCommandKeepsItsJsonKeys) {
 class ReleasedRoutes : public testing::Test {
  protected:
   void StartBoth() {
-    then_.emplace(Words{ReleasedVmm()});
-    now_.emplace(Words{VmmPath()});
+    then_ = std::make_unique<ServedVmm>(Words{ReleasedVmm()});
+    now_ = std::make_unique<ServedVmm>(Words{VmmPath()});
     for (const ServedVmm* vmm : {&*then_, &*now_}) vmm->files.Write("disk", "data");
   }
 
@@ -135,8 +135,8 @@ class ReleasedRoutes : public testing::Test {
     EXPECT_THAT(known_to(*now_), IsSupersetOf(then));
   }
 
-  std::optional<ServedVmm> then_;
-  std::optional<ServedVmm> now_;
+  std::unique_ptr<ServedVmm> then_;
+  std::unique_ptr<ServedVmm> now_;
 };
 
 TEST_F(ReleasedRoutes, EachTakesAndGivesTheKeysThatItDid) {

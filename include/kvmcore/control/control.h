@@ -36,6 +36,10 @@ struct ControlOptions {
   std::vector<std::filesystem::path> directories = {};
   // Lets `Restart` be called. The filter then goes on allowing all that makes a machine.
   bool restartable = false;
+
+  // With `confine_early`, files for the log and the metrics that may be opened wherever they are.
+  // One that is not there is made.
+  std::vector<std::filesystem::path> outputs = {};
 };
 
 // Such as {"PATCH", "/vm", R"({"state": "Paused"})"}.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kvmcore/base/units.h"
+#include "kvmcore/cache/cache.h"
 #include "kvmcore/devices/config.h"
 #include "kvmcore/devices/uart.h"
 #include "kvmcore/devices/virtio.h"
@@ -83,13 +84,17 @@ struct MachineConfig {
   // a plain diff of exactly what was written. It costs the guest its huge pages.
   bool track_dirty_pages = false;
 
-  // Hears, on any thread, of trouble that does not end the run: a disk's failure, or a restore on
-  // smaller pages. A resource-exhausted error says that the host had no room for a disk's write,
-  // and that the guest is paused. `Resume` tries the write again.
+  // Hears, on any thread, of trouble that does not end the run: a disk's failure, thrashing, or a
+  // restore on smaller pages or without its cache. A resource-exhausted error says that the host
+  // had no room for a disk's write, and that the guest is paused. `Resume` tries the write again.
   std::function<void(const absl::Status&)> on_warning = {};
   // Called first on each vCPU's and each device's thread, to pin or confine it. An error stops the
   // machine.
   std::function<absl::Status()> on_thread_start = {};
+
+  // The page cache that a restore maps its memory from, and that a save fills if there is room.
+  // What it holds outlasts the process. `CacheOptions()` is the user's own, as `vmm` has it.
+  std::optional<CacheOptions> cache = {};
 };
 
 }  // namespace kvmcore

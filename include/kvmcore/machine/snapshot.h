@@ -37,8 +37,8 @@ struct SaveOptions {
 struct RestoreOptions {
   bool eager = false;             // Load all memory first.
   bool track_dirty_pages = true;  // As in `SaveOptions`.
-  // Under a pager, restores record the pages that the guest touches, until one has lasted this
-  // long. Later ones fetch those ahead of it. Zero records nothing.
+  // A restore lists the pages that the guest needs in this much of its running time, and later ones
+  // fetch those ahead of it. Zero lists nothing.
   std::chrono::milliseconds record_time = std::chrono::seconds(10);
   // The socket of a page fault handler of Firecracker's kind, which then supplies the memory.
   std::filesystem::path fault_handler = {};
@@ -73,6 +73,9 @@ class Snapshot {
 
   // Reads and checks all memory, the parents' too.
   absl::Status Verify(const Progress& progress = {}) const;
+  // Puts its memory in the page cache, and evicts others for that. Fails if not all of it fits.
+  absl::Status Warm(const CacheOptions& cache, const Progress& progress = {}) const;
+
   // Writes the same snapshot with no parent. `files` may be its own, but not a parent's.
   absl::Status Merge(const SnapshotFiles& files, MemoryFormat format,
                      const Progress& progress = {}) const;

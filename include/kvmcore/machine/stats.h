@@ -16,7 +16,7 @@ struct MachineStats {
   uint64_t slots = 0;               // Of its memory, just now.
   uint64_t slot_bytes = 0;          // In them all.
   uint64_t slot_generation = 0;     // Grows with every change.
-  std::optional<PagerStats> pager;  // If it has one.
+  std::optional<PagerStats> pager;  // If it has one, or is mapped from the page cache.
   std::optional<ItsStats> its;      // With `ItsKind::kUser`.
   uint64_t its_pauses = 0;          // How often that ITS's commands have held the vCPUs.
   // KVM's own counters under its names for them, from Linux 5.14. The vCPUs' are added up.

@@ -30,6 +30,12 @@ struct PagerOptions {
   // vCPUs, without waiting for them: when it returns, waiting faults are released onto zeros. By
   // then every checked access to the `GuestMemory` already fails with the same error.
   std::function<void(const absl::Status&)> on_failure = {};
+
+  // Compares a page with the source before its first eviction, and drops it if they are the same.
+  bool drop_clean_pages = false;
+  // Called once, on the pager's thread, when someone has waited for a third of the last five
+  // seconds while pages were both loaded and evicted.
+  std::function<void()> on_thrashing = {};
 };
 
 class Pager {

@@ -26,7 +26,11 @@ struct PagerStats {
   uint64_t read_ahead_used = 0;
   uint64_t read_ahead_wasted = 0;
   uint64_t evicted = 0;
-  uint64_t evicted_zeros = 0;  // Those of `evicted` that needed no write.
+  uint64_t evicted_zeros = 0;  // Those of `evicted` that needed no write, being zeros.
+  uint64_t evicted_clean = 0;  // Those that needed none, being as the source has them.
+
+  uint64_t swapped_bytes = 0;         // Of the pages that are only in swap just now.
+  uint64_t stalled_microseconds = 0;  // The time in which anyone has been waiting for a page.
 };
 
 }  // namespace kvmcore

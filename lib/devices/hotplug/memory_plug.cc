@@ -155,7 +155,7 @@ absl::Status MemoryPlug::Unplug(Blocks blocks) {
     return status;
   }
   // This fails only with the pager, which then stops the machine.
-  virtio::DiscardPages(region_->memory, region_->pager, gone).IgnoreError();
+  virtio::DiscardPages(region_->memory, region_->managed, gone).IgnoreError();
   return absl::OkStatus();
 }
 

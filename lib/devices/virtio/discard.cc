@@ -22,7 +22,12 @@ absl::StatusOr<HostMemory> FirstPiece(const GuestMemory& memory, GuestRange rang
 
 }  // namespace
 
-absl::Status DiscardRange(GuestMemory& memory, Pager* pager, GuestRange range) {
+ManagedMemory ManagedMemory::Of(Pager* pager) {
+  if (pager == nullptr) return {};
+  return {.range = pager->host().range(), .discard = std::bind_front(&Pager::Discard, pager)};
+}
+
+absl::Status DiscardRange(GuestMemory& memory, const ManagedMemory& managed, GuestRange range) {
   while (range.size != 0) {
     ASSIGN_OR_RETURN(const HostMemory piece, FirstPiece(memory, range));
     range = {range.start + piece.size(), range.size - piece.size()};
@@ -30,15 +35,14 @@ absl::Status DiscardRange(GuestMemory& memory, Pager* pager, GuestRange range) {
     const uint64_t lead = AlignUp(start, HostPageSize()) - start;
     if (piece.size() < lead + HostPageSize()) continue;
     RETURN_IF_ERROR(DiscardPages(
-        memory, pager, piece.Slice(lead, AlignDown(piece.size() - lead, HostPageSize()))));
+        memory, managed, piece.Slice(lead, AlignDown(piece.size() - lead, HostPageSize()))));
   }
   return absl::OkStatus();
 }
 
-absl::Status DiscardPages(GuestMemory& memory, Pager* pager, const HostMemory& pages) {
-  if (pager != nullptr && pager->host().range().Contains(pages.range().start)) {
-    return pager->Discard(pages.range());
-  }
+absl::Status DiscardPages(GuestMemory& memory, const ManagedMemory& managed,
+                          const HostMemory& pages) {
+  if (managed.range.Contains(pages.range().start)) return managed.discard(pages.range());
   madvise(pages.data(), pages.size(), MADV_DONTNEED);  // Locked pages stay.
   MemoryInternals::MarkDirty(memory, pages.range());
   return absl::OkStatus();

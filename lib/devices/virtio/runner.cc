@@ -2,7 +2,6 @@
 
 #include "base/poll_set.h"
 #include "base/thread.h"
-#include "devices/virtio/discard.h"
 
 namespace kvmcore::virtio {
 namespace {
@@ -84,7 +83,7 @@ void Runner::ForgetDriver() {
 }
 
 absl::Status Runner::Discard(GuestRange range) {
-  return DiscardRange(environment_.memory, environment_.pager, range);
+  return DiscardRange(environment_.memory, environment_.managed, range);
 }
 
 void Runner::Fail(const absl::Status& why) {

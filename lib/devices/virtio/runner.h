@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/mailbox.h"
+#include "devices/virtio/discard.h"
 #include "devices/virtio/queue.h"
 #include "devices/virtio/queue_service.h"
 
@@ -17,6 +18,7 @@ namespace kvmcore::virtio {
 struct Environment {
   GuestMemory& memory;
   Pager* pager = nullptr;
+  ManagedMemory managed = ManagedMemory::Of(pager);
   std::function<void(const absl::Status&)> on_failure = {};
 };
 

@@ -9,10 +9,12 @@ class AnonymousRam final : public RamBacking {
  public:
   explicit AnonymousRam(const RamMapping& mapping) : RamBacking(mapping) {}
 
-  absl::Status Read(Window& window, const Pagemap& pagemap) const override {
-    window.frames = pagemap.Touched(host(), window);
+  absl::Status Read(Window& window) const override {
+    window.frames = pagemap().Touched(window);
     return CopyOut(window);
   }
+
+  std::vector<Extent> OccupiedWindows() const override { return pagemap().TouchedWindows(); }
 };
 
 }  // namespace

@@ -39,8 +39,23 @@ std::optional<RamMapping> ReservedPagesIfWanted(const RamRequest& request) {
   return std::nullopt;
 }
 
-bool IsOneRawFile(const snapshot::MemoryImage& image) {
-  return image.files().size() == 1 && image.files()[0].format() == MemoryFormat::kRaw;
+// A restore goes on without a cache. That is worth a warning only if someone chose its place.
+void NoteNoCache(const RamRequest& request, const absl::Status& why) {
+  if (!request.cache || request.cache->directory.empty()) return;
+  request.on_warning(
+      FailedPrecondition("going on without the page cache: {}", std::string(why.message())));
+}
+
+// Null if there is no cache, or it is of no use.
+std::shared_ptr<cache::CachedImage> OpenCached(const RamRequest& request, const RamOrigin& origin) {
+  if (!request.cache || request.cache->size == 0) return nullptr;
+  if (!cache::CachedImage::Suits(*origin.image)) return nullptr;
+  // What a guest put in the cache would be memory beyond its limit.
+  const cache::Room room =
+      request.swap.memory_limit ? cache::Room::kNone : cache::Room::kByEvicting;
+  const auto cached = cache::CachedImage::Open(*request.cache, origin.image, room);
+  if (!cached.ok()) NoteNoCache(request, cached.status());
+  return cached.value_or(nullptr);
 }
 
 }  // namespace
@@ -51,7 +66,7 @@ BackingOr ChooseBacking(const RamRequest& request) {
   return MakeAnonymousRam(mapping);
 }
 
-BackingOr ChooseBacking(const RamRequest& request, const RamOrigin& origin) {
+BackingOr ChooseBacking(const RamRequest& request, RamOrigin origin) {
   RETURN_IF_ERROR(CheckOrigin(request, origin));
   const RestoreOptions& options = origin.options;
   const std::optional<RamMapping> reserved = ReservedPagesIfWanted(request);
@@ -72,10 +87,27 @@ BackingOr ChooseBacking(const RamRequest& request, const RamOrigin& origin) {
     return LoadAnonymousRam(mapping, *origin.image, options.progress);
   }
 
-  if (IsOneRawFile(*origin.image) && !request.swap.memory_limit) return MapRam(origin.image);
+  const bool has_limit = request.swap.memory_limit.has_value();
+  if (origin.image->is_one_raw_file() && !has_limit) return MapRam(origin.image);
 
-  // The usual case: the snapshot is packed, or a diff, or the guest has a memory limit.
+  origin.cached = OpenCached(request, origin);
+  if (origin.cached && origin.cached->has_room() && !has_limit) {
+    BackingOr cached = MakeCachedRam(request, origin);
+    if (cached.ok()) return cached;  // The usual case.
+    NoteNoCache(request, cached.status());
+  }
   return MakePagedRam(request, &origin);
+}
+
+absl::Status RamBacking::ReadOver(const Image& image, const FrameMask& touched,
+                                  Window& window) const {
+  Window untouched = window;
+  untouched.frames &= ~touched;
+  window.frames &= touched;
+  RETURN_IF_ERROR(CopyOut(window));
+  RETURN_IF_ERROR(image.ReadWindow(untouched));
+  window.frames |= untouched.frames;
+  return absl::OkStatus();
 }
 
 absl::Status RamBacking::CopyOut(const Window& window) const {

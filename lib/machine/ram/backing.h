@@ -5,6 +5,8 @@
 #include <functional>
 #include <memory>
 
+#include "cache/cached_image.h"
+#include "devices/virtio/discard.h"
 #include "kvmcore/machine/snapshot.h"
 #include "kvmcore/paging/pager.h"
 #include "machine/host_bindings.h"
@@ -28,14 +30,21 @@ class RamBacking {
   bool has_reserved_pages() const { return mapping_.has_reserved_pages; }
   virtual Pager* pager() const { return nullptr; }
 
-  // These two are for while nobody writes the memory. `Read` is as `Image::ReadWindow`, and
+  virtual std::optional<PagerStats> pager_stats() const { return std::nullopt; }
+  virtual virtio::ManagedMemory managed() { return virtio::ManagedMemory::Of(pager()); }
+  // What the memory held at first, if comparing with that is cheaper than logging writes.
+  virtual const Image* cheap_origin() const { return nullptr; }
+
+  // These three are for while nobody writes the memory. `Read` is as `Image::ReadWindow`, and
   // brings no page in that the guest has not touched, if it can help it.
-  virtual absl::Status Read(Window& window, const Pagemap& pagemap) const = 0;
+  virtual absl::Status Read(Window& window) const = 0;
   // Those of the window's frames that may differ from what they held at first. It may overwrite the
   // window.
-  virtual absl::StatusOr<FrameMask> Touched(Window& window, const Pagemap& pagemap) const {
-    return pagemap.Touched(host(), window);
+  virtual absl::StatusOr<FrameMask> Touched(Window& window) const {
+    return pagemap_.Touched(window);
   }
+  // Outside these windows the memory is zeros, and has not been touched.
+  virtual std::vector<Extent> OccupiedWindows() const = 0;
 
   virtual void SetGuestRunning(bool /*running*/) {}
   // The machine has been told to stop. `has_ended` says whether nobody waits for a page any more.
@@ -44,13 +53,18 @@ class RamBacking {
   virtual absl::Status CheckSource() const { return absl::OkStatus(); }
 
  protected:
-  explicit RamBacking(RamMapping mapping) : mapping_(std::move(mapping)) {}
+  explicit RamBacking(RamMapping mapping) : mapping_(std::move(mapping)), pagemap_(mapping_.host) {}
+
+  const Pagemap& pagemap() const { return pagemap_; }
 
   // Copies the window's frames out of the mapping.
   absl::Status CopyOut(const Window& window) const;
+  // Reads the `touched` frames from there, and the rest of the window's from `image`.
+  absl::Status ReadOver(const Image& image, const FrameMask& touched, Window& window) const;
 
  private:
   const RamMapping mapping_;
+  const Pagemap pagemap_;
 };
 
 // What every backing is made for.
@@ -59,6 +73,7 @@ struct RamRequest {
   uint64_t size;
   PageSize page_size;
   const SwapBindings& swap;
+  const std::optional<CacheOptions>& cache;
   std::function<void(const absl::Status&)> on_failure;  // The memory is lost.
   std::function<void(const absl::Status&)> on_warning;
 };
@@ -67,19 +82,22 @@ struct RamRequest {
 struct RamOrigin {
   std::shared_ptr<snapshot::MemoryImage> image;  // Null if the options name a fault handler.
   RestoreOptions options;
+  std::shared_ptr<cache::CachedImage> cached = {};  // `ChooseBacking` adds it, if it can.
 };
 
 using BackingOr = absl::StatusOr<std::unique_ptr<RamBacking>>;
 
 // For a guest that boots, and for one that is restored.
 BackingOr ChooseBacking(const RamRequest& request);
-BackingOr ChooseBacking(const RamRequest& request, const RamOrigin& origin);
+BackingOr ChooseBacking(const RamRequest& request, RamOrigin origin);
 
 // Anonymous memory, which the kernel supplies: zeros, or else all of `image`, loaded now.
 std::unique_ptr<RamBacking> MakeAnonymousRam(const RamMapping& mapping);
 BackingOr LoadAnonymousRam(const RamMapping& mapping, const Image& image, const Progress& progress);
 // A private mapping of an image that is one raw file.
 BackingOr MapRam(const std::shared_ptr<snapshot::MemoryImage>& image);
+// A private mapping of the page cache's copy of an image.
+BackingOr MakeCachedRam(const RamRequest& request, const RamOrigin& origin);
 // Memory that our pager fills on demand, and evicts to keep a limit. `origin` is null for zeros.
 BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin);
 // Memory that another process fills on demand.

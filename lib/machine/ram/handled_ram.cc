@@ -13,9 +13,8 @@ class HandledRam final : public RamBacking {
       : RamBacking(mapping), link_(std::move(link)) {}
 
   // Only the handler knows what an absent page holds, and the way to ask is to touch it.
-  absl::Status Read(Window& window, const Pagemap& /*pagemap*/) const override {
-    return CopyOut(window);
-  }
+  absl::Status Read(Window& window) const override { return CopyOut(window); }
+  std::vector<Extent> OccupiedWindows() const override { return {{0, host().size()}}; }
 
   void OnStop(const std::function<bool()>& has_ended) override {
     link_->GiveUpSoonUnless(has_ended);

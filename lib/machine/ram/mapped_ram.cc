@@ -11,14 +11,12 @@ class MappedRam final : public RamBacking {
       : RamBacking({.host = host}), image_(std::move(image)) {}
 
   // What the guest has not written comes from the file, whose index knows its zeros.
-  absl::Status Read(Window& window, const Pagemap& pagemap) const override {
-    Window unwritten = window;
-    window.frames = pagemap.Touched(host(), window);
-    unwritten.frames &= ~window.frames;
-    RETURN_IF_ERROR(CopyOut(window));
-    RETURN_IF_ERROR(image_->ReadWindow(unwritten));
-    window.frames |= unwritten.frames;
-    return absl::OkStatus();
+  absl::Status Read(Window& window) const override {
+    return ReadOver(*image_, pagemap().Touched(window), window);
+  }
+
+  std::vector<Extent> OccupiedWindows() const override {
+    return Union(pagemap().TouchedWindows(), image_->DataWindows());
   }
 
   absl::Status CheckSource() const override { return image_->files()[0].file().CheckNotShrunk(); }

@@ -1,86 +1,131 @@
 // RAM under our pager. A page that the guest touches for the first time is read from the snapshot,
 // if there is one, and noted in its working set. Under a memory limit, pages are evicted to swap.
-#include <thread>
-
 #include "machine/ram/backing.h"
 #include "paging/pager_access.h"
-#include "snapshot/working_set.h"
+#include "snapshot/prefetcher.h"
+#include "snapshot/recording.h"
 
 namespace kvmcore {
 namespace {
 
+// The snapshot, as the pager's source. It is read through the page cache, if there is one.
+struct SavedPages final : PageSource {
+  explicit SavedPages(const RamOrigin& origin)
+      : uncached(origin.image),
+        cached(origin.cached),
+        working_set(*uncached, cached ? cached->spare_working_set() : "") {}
+
+  snapshot::ChunkedImage& image() const {
+    if (cached) return *cached;
+    return *uncached;
+  }
+
+  absl::Status Read(uint64_t offset, std::span<std::byte> pages) override {
+    working_set.Note({offset, pages.size()});
+    return image().Read(offset, pages);
+  }
+
+  const std::shared_ptr<snapshot::MemoryImage> uncached;
+  const std::shared_ptr<cache::CachedImage> cached;
+  snapshot::WorkingSet working_set;
+};
+
 class PagedRam final : public RamBacking {
  public:
-  // `image` and `recorder` are null for a guest that boots.
-  PagedRam(std::unique_ptr<PagerAccess> pager, std::shared_ptr<snapshot::MemoryImage> image,
-           std::shared_ptr<snapshot::Recorder> recorder)
-      : RamBacking({.host = pager->host()}),
-        image_(std::move(image)),
-        recorder_(std::move(recorder)),
-        pager_(std::move(pager)) {}
-  ~PagedRam() override { closing_.request_stop(); }
+  // `saved` is null for a guest that boots.
+  PagedRam(std::unique_ptr<PagerAccess> pager, std::shared_ptr<SavedPages> saved)
+      : RamBacking({.host = pager->host()}), saved_(std::move(saved)), pager_(std::move(pager)) {}
 
-  // Installs the pages that earlier restores needed, while the guest starts.
-  absl::Status StartReplay() {
-    const auto record_from_there = std::bind_front(&snapshot::Recorder::AppendAt, recorder_);
-    ASSIGN_OR_RETURN(
-        replay_, snapshot::StartReplay(*image_, *pager_, closing_.get_token(), record_from_there));
-    return absl::OkStatus();
+  // Installs the pages that earlier restores needed, while the guest starts, and learns of more.
+  void UseWorkingSet(std::chrono::milliseconds record_time) {
+    snapshot::WorkingSet& working_set = saved_->working_set;
+    if (record_time.count() > 0 && working_set.BeginRecording()) {
+      recording_.emplace(working_set, record_time, snapshot::Recording::Watcher());
+    }
+    snapshot::Prefetcher& prefetcher = prefetcher_.emplace(saved_->image());
+    prefetcher.AddRuns(working_set.SureRuns(), [this, &prefetcher](auto runs) {
+      if (!Offer(runs)) prefetcher.Cancel();
+    });
   }
 
   Pager* pager() const override { return pager_.get(); }
+  std::optional<PagerStats> pager_stats() const override { return pager_->stats(); }
 
-  absl::Status Read(Window& window, const Pagemap& /*pagemap*/) const override {
+  absl::Status Read(Window& window) const override {
     Window not_loaded = {.offset = window.offset, .frames = {}, .buffer = window.buffer};
     RETURN_IF_ERROR(pager_->Peek(window, not_loaded.frames));
-    if (!image_) return absl::OkStatus();
-    RETURN_IF_ERROR(image_->ReadWindow(not_loaded));
+    if (!saved_) return absl::OkStatus();
+    RETURN_IF_ERROR(saved_->image().ReadWindow(not_loaded));
     window.frames |= not_loaded.frames;
     return absl::OkStatus();
   }
 
-  absl::StatusOr<FrameMask> Touched(Window& window, const Pagemap& /*pagemap*/) const override {
+  absl::StatusOr<FrameMask> Touched(Window& window) const override {
     const FrameMask asked = window.frames;
     FrameMask not_loaded;
     RETURN_IF_ERROR(pager_->Peek(window, not_loaded));
     return asked & ~not_loaded;
   }
 
+  std::vector<Extent> OccupiedWindows() const override {
+    if (!saved_) return pager_->ReachedWindows();
+    return Union(pager_->ReachedWindows(), saved_->uncached->DataWindows());
+  }
+
   void SetGuestRunning(bool running) override {
-    if (recorder_) recorder_->SetRunning(running);
+    if (recording_) recording_->SetRunning(running);
   }
 
  private:
-  const std::shared_ptr<snapshot::MemoryImage> image_;
-  const std::shared_ptr<snapshot::Recorder> recorder_;
+  // False if the pager has no more room, or the snapshot is damaged.
+  bool Offer(std::span<const snapshot::ListedRun> runs) {
+    constexpr uint64_t kMaxOffer = 256_KiB;  // Faults wait while the pager takes one.
+    std::vector<Extent> extents;
+    std::vector<std::byte> pages;
+    for (const snapshot::ListedRun& run : runs) {
+      const uint64_t start = AlignDown(run.extent().offset, HostPageSize());
+      const Extent extent = {start, AlignUp(run.extent().end(), HostPageSize()) - start};
+      extents.push_back(extent);
+      pages.resize(pages.size() + extent.size);
+      if (!saved_->image().Read(start, std::span(pages).last(extent.size)).ok()) return false;
+      if (pages.size() < kMaxOffer && &run != &runs.back()) continue;
+      if (!pager_->Offer(extents, pages)) return false;
+      extents.clear();
+      pages.clear();
+    }
+    return true;
+  }
+
+  const std::shared_ptr<SavedPages> saved_;
   const std::unique_ptr<PagerAccess> pager_;
-  std::stop_source closing_;
-  std::jthread replay_;
+  std::optional<snapshot::Recording> recording_;
+  std::optional<snapshot::Prefetcher> prefetcher_;
 };
+
+absl::Status Thrashing() {
+  return absl::UnavailableError(
+      "the guest is thrashing: it waits for pages over a third of the time; raise its memory "
+      "limit");
+}
 
 }  // namespace
 
 BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin) {
-  // The pager reads the snapshot through the recorder, so that this learns what the guest needs.
-  std::shared_ptr<snapshot::MemoryImage> image;
-  std::shared_ptr<snapshot::Recorder> recorder;
-  if (origin != nullptr) {
-    image = origin->image;
-    recorder = std::make_shared<snapshot::Recorder>(image, origin->options.record_time);
-  }
-
+  const auto saved = origin != nullptr ? std::make_shared<SavedPages>(*origin) : nullptr;
   PagerOptions options = {.size = request.size,
-                          .source = recorder,
+                          .source = saved,
                           .limit = request.swap.memory_limit,
                           .swap = request.swap.store,
-                          .on_failure = request.on_failure};
+                          .on_failure = request.on_failure,
+                          .drop_clean_pages = true,
+                          .on_thrashing = [warn = request.on_warning] { warn(Thrashing()); }};
   if (options.limit && !options.swap) {
     ASSIGN_OR_RETURN(options.swap, CreateSwapFile(request.swap.directory));
   }
   ASSIGN_OR_RETURN(std::unique_ptr<PagerAccess> pager, CreatePager(request.memory, options));
 
-  auto ram = std::make_unique<PagedRam>(std::move(pager), image, recorder);
-  if (image) RETURN_IF_ERROR(ram->StartReplay());
+  auto ram = std::make_unique<PagedRam>(std::move(pager), saved);
+  if (origin != nullptr) ram->UseWorkingSet(origin->options.record_time);
   return ram;
 }
 

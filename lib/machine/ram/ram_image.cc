@@ -5,6 +5,25 @@
 
 namespace kvmcore {
 
+namespace {
+
+// A frame that a window lacks is zeros.
+FrameMask FramesThatDiffer(const Window& one, const Window& other) {
+  FrameMask differ;
+  for (size_t frame = 0; frame < differ.size(); ++frame) {
+    const std::byte* in_one = one.buffer + frame * kFrameSize;
+    const std::byte* in_other = other.buffer + frame * kFrameSize;
+    if (one.frames[frame] && other.frames[frame]) {
+      differ[frame] = std::memcmp(in_one, in_other, kFrameSize) != 0;
+    } else if (one.frames[frame] || other.frames[frame]) {
+      differ[frame] = !AllZeros({one.frames[frame] ? in_one : in_other, kFrameSize});
+    }
+  }
+  return differ;
+}
+
+}  // namespace
+
 absl::StatusOr<RamImage> RamImage::Of(const GuestMemory& memory, const RamLayout& layout,
                                       const RamBacking& backing,
                                       std::function<absl::Status()> go_on) {
@@ -34,26 +53,43 @@ bool RamImage::IsPlugged(const Window& window) const {
 
 absl::Status RamImage::ReadWindow(Window& window) const {
   RETURN_IF_ERROR(go_on_());
-  if (IsPlugged(window)) return backing_.Read(window, pagemap_);
+  if (IsPlugged(window)) return backing_.Read(window);
   window.frames.reset();
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Extent>> RamImage::Touched() const {
+absl::StatusOr<std::vector<Extent>> RamImage::Select(
+    std::span<const Extent> extents,
+    absl::FunctionRef<absl::StatusOr<FrameMask>(Window&)> pick) const {
   Mutex mutex;
-  std::vector<Extent> touched;
-  const auto add_run = [&](uint64_t offset, std::span<std::byte> run) {
-    const MutexLock lock(mutex);
-    touched.push_back({offset, run.size()});
-    return absl::OkStatus();
-  };
+  std::vector<Extent> picked;
   const auto add_window = [&](Window& window) {
     RETURN_IF_ERROR(go_on_());
-    ASSIGN_OR_RETURN(const FrameMask frames, backing_.Touched(window, pagemap_));
-    return window.ForEachRun(frames, add_run);
+    ASSIGN_OR_RETURN(const FrameMask frames, pick(window));
+    const MutexLock lock(mutex);
+    std::ranges::copy(RunsOf(window.offset, frames), std::back_inserter(picked));
+    return absl::OkStatus();
   };
-  RETURN_IF_ERROR(snapshot::Sweep(plugged_, {}, add_window));
-  return Coalesce(std::move(touched));
+  RETURN_IF_ERROR(snapshot::Sweep(extents, {}, add_window));
+  return Coalesce(std::move(picked));
+}
+
+absl::StatusOr<std::vector<Extent>> RamImage::Touched() const {
+  return Select(Occupied(), [this](Window& window) { return backing_.Touched(window); });
+}
+
+absl::StatusOr<std::vector<Extent>> RamImage::ChangedSince(const Image& origin) const {
+  ASSIGN_OR_RETURN(std::vector<Extent> touched, Touched());
+  const std::vector<Extent> unplugged =
+      Intersection(Complement(plugged_, size()), backing_.OccupiedWindows());
+  const auto compare = [&](Window& now) -> absl::StatusOr<FrameMask> {
+    const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kWindowSize>>();
+    Window before = {.offset = now.offset, .frames = now.frames, .buffer = buffer->data()};
+    RETURN_IF_ERROR(ReadWindow(now));
+    RETURN_IF_ERROR(origin.ReadWindow(before));
+    return FramesThatDiffer(now, before);
+  };
+  return Select(Union(std::move(touched), unplugged), compare);
 }
 
 }  // namespace kvmcore

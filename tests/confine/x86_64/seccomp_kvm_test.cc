@@ -67,8 +67,8 @@ TEST(Confinement, BeginsBeforeAnyInputIsRead) {
 TEST(Confinement, WithAnApiTheMainThreadStillOpensNothing) {
   const ScratchDirectory files;
   for (const std::string& target : {files.Write("secret", "x"), std::string("/proc/self/mem")}) {
-    ServedVmm vmm({"env", "LD_PRELOAD=" KVMCORE_BINARY_DIR "/tests/libintruder.so",
-                   "INTRUDER_TARGET=" + target, VmmPath(), "run", "--kernel",
+    const std::string preload = "LD_PRELOAD=" KVMCORE_BINARY_DIR "/tests/libintruder.so";
+    ServedVmm vmm({"env", preload, "INTRUDER_TARGET=" + target, VmmPath(), "run", "--kernel",
                    GuestPath("counter")});
     vmm.process.AwaitOutput("counting");
     Dawdle();

@@ -1,6 +1,7 @@
 // A snapshot's three kinds of file. Their checksums are made right, as an attacker's would be.
 #include <zstd.h>
 
+#include "cache/plan.h"
 #include "fuzz/targets.h"
 #include "machine/blueprint.h"
 #include "machine/config_rules.h"
@@ -49,45 +50,28 @@ std::string MemoryFileFrom(Input& input, uint64_t size, uint8_t id, const std::s
     chunk.offset = input.Mostly(1);
     chunk.size = (input.Take(1) % 2 != 0 ? packed : std::popcount(chunk.data) * kFrameSize) +
                  input.Mostly(1);
+    const bool has_shrunk = chunk.size != std::popcount(chunk.data) * kFrameSize;
+    const snapshot::Codec codec =
+        chunk.number == 3 ? snapshot::Codec::kLz4 : snapshot::Codec::kZstd;
+    chunk.codec = has_shrunk ? codec : snapshot::Codec::kNone;
     const std::string_view stored = data;
     chunk.checksum = snapshot::Checksum(
         View(stored.substr(std::min(chunk.offset, stored.size()), chunk.size)), chunk.number);
     data += StringOf(chunk);
   }
   footer.chunk_count = index.size() + input.Mostly(1);
-  footer.checksum = snapshot::Checksum(index, parent, footer);
+  footer.checksum = snapshot::Checksum(std::as_bytes(std::span(index)), parent, footer);
   return data + parent + StringOf(footer);
 }
 
-// Copies all that it is offered, where AddressSanitizer can see.
-struct HungryPager final : PagerAccess {
-  bool Offer(std::span<const Extent> extents, std::span<const std::byte> pages) override {
-    for (const Extent& extent : extents) {
-      std::copy_n(pages.data(), extent.size, bytes.data() + extent.offset);
-      pages = pages.subspan(extent.size);
-    }
-    return true;
-  }
-  absl::Status Peek(Window&, FrameMask&) override { return absl::OkStatus(); }
-  const HostMemory& host() const override { return memory; }
-  absl::Status SetLimit(uint64_t) override { return absl::OkStatus(); }
-  absl::Status Discard(HostRange) override { return absl::OkStatus(); }
-  std::unique_ptr<PageRequester> NewRequester(RequesterOptions) override { return nullptr; }
-  void WakeAll() override {}
-  PagerStats stats() const override { return {}; }
-
-  std::vector<std::byte> bytes = std::vector<std::byte>(16_KiB);
-  const HostMemory memory = HostMemory::Borrow(bytes);
-};
-
 std::string WorkingSetFrom(Input& input) {
-  const std::string extents = input.Bytes(input.Take(1) % 3 * sizeof(Extent));
-  const std::string pages(input.Take(1) % 3 * kFrameSize, 'x');
-  return StringOf(snapshot::Label{.magic = snapshot::kWorkingSetMagic}) +
-         StringOf<uint32_t>(extents.size() / sizeof(Extent) + input.Mostly(1)) +
-         StringOf<uint32_t>(pages.size() + input.Mostly(1)) +
-         StringOf(snapshot::Checksum(View(pages), snapshot::Checksum(View(extents)))) + extents +
-         pages + input.Bytes();
+  const std::string runs = input.Bytes(input.Take(1) % 3 * sizeof(Extent));
+  const uint32_t version = input.Take(1) % 2 + 1;
+  const size_t run_size = version == 1 ? sizeof(Extent) : sizeof(snapshot::ListedRun);
+  return StringOf(snapshot::Label{.magic = snapshot::kWorkingSetMagic, .version = version}) +
+         StringOf<uint32_t>(runs.size() / run_size + input.Mostly(1)) +
+         StringOf<uint32_t>(input.Mostly(1)) + StringOf(snapshot::Checksum(View(runs))) + runs +
+         input.Bytes();
 }
 
 bool ReadMemory(const ScratchDirectory& files, Input& input) {
@@ -103,8 +87,12 @@ bool ReadMemory(const ScratchDirectory& files, Input& input) {
   if (parents & 4 && (*image)->size() == size && (*image)->Verify({}).ok()) Require(read);
   if (parents & 8) {
     files.Write("memory.working-set", WorkingSetFrom(input));
-    HungryPager pager;
-    Must(snapshot::StartReplay(**image, pager, {}));
+    for (const snapshot::ListedRun& run : snapshot::WorkingSet(**image, {}).SureRuns()) {
+      Require(run.extent().end() <= (*image)->size());
+    }
+  }
+  for (const cache::PlannedWindow& window : cache::PlanWindows(**image)) {
+    Require(window.offset < (*image)->size());
   }
   return read;
 }

@@ -264,8 +264,11 @@ TEST_F(Saved, AFailureLeavesTheEarlierOneGoodAndTheNextDiffComplete) {
 
 TEST_F(Saved, ADamagedChunkStopsTheMachineWhenItIsRead) {
   ASSERT_OK(Start()->Save(shelf["a"], {}));
-  FlipByte(shelf["a"].memory,
-           ImageOf(shelf["a"])->files()[0].Find(30_MiB / snapshot::kChunkSize)->offset);
+  FlipByte(shelf["a"].memory, ImageOf(shelf["a"])
+                                  ->files()[0]
+                                  .Find(30_MiB / snapshot::kChunkSize)
+                                  .value_or(snapshot::Chunk())
+                                  .offset);
   const auto machine = Must(Restore("a"));
   Touch(*machine, {kArea.start, 1_MiB});
   Toucher(machine->memory()).Order({GuestAddress(30_MiB), 4_KiB});

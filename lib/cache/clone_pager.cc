@@ -1,0 +1,126 @@
+#include "cache/clone_pager.h"
+
+#include <poll.h>
+#include <sys/mman.h>
+
+#include "base/bits.h"
+#include "base/thread.h"
+#include "memory/internals.h"
+
+namespace kvmcore::cache {
+
+using snapshot::kChunkSize;
+using snapshot::ListedRun;
+
+absl::StatusOr<std::unique_ptr<ClonePager>> ClonePager::Start(const Parts& parts) {
+  std::unique_ptr<ClonePager> pager(new ClonePager(parts));
+  RETURN_IF_ERROR(pager->closing_.status());
+  MemoryInternals::pins(parts.memory).AttachPager();
+  pager->FetchWorkingSet();
+  ASSIGN_OR_RETURN(pager->thread_,
+                   StartThread("pager", [self = pager.get()] { self->TakeFaults(); }));
+  return pager;
+}
+
+ClonePager::~ClonePager() {
+  closing_.Signal();
+  thread_ = {};
+  prefetcher_.Cancel();
+  MemoryInternals::latch(parts_.memory)
+      .Set(FailedPrecondition("guest memory is gone with its pager"));
+  std::call_once(failed_, [this] { parts_.mapping.Abandon(); });
+}
+
+// In a `Pager`'s order, and for its reason.
+bool ClonePager::Check(const absl::Status& status) {
+  if (status.ok()) return true;
+  std::call_once(failed_, [&] {
+    const absl::Status error = WithContext("guest memory is lost", status);
+    MemoryInternals::latch(parts_.memory).Set(error);
+    parts_.on_failure(error);
+    parts_.mapping.Abandon();
+  });
+  return false;
+}
+
+void ClonePager::TakeFaults() {
+  const Userfaultfd& faults = parts_.mapping.faults();
+  const HostAddress base = parts_.mapping.host().range().start;
+  std::array<pollfd, 2> ready = {{{closing_.fd(), POLLIN, 0}, {faults.fd(), POLLIN, 0}}};
+  while (ready[0].revents == 0) {
+    poll(ready.data(), ready.size(), -1);
+    faults.ReadFaults([&](HostAddress address) { OnFault(AlignDown(address - base, kChunkSize)); });
+  }
+}
+
+void ClonePager::OnFault(uint64_t offset) {
+  const PlannedWindow& window = *parts_.image.FindWindow(offset);  // Only those are guarded.
+  FaultClock::Time began;
+  {
+    const MutexLock lock(mutex_);
+    ++stats_.faults;
+    began = clock_.Begin();
+  }
+  const auto serve = [=, this, &window] { Serve(window, offset, began); };
+  const bool needs_a_read = !parts_.mapping.IsAtHand(window, offset);
+  const bool is_handed_over = needs_a_read && demand_workers_.Run({.work = serve}).ok();
+  if (!is_handed_over) serve();
+}
+
+void ClonePager::Serve(const PlannedWindow& window, uint64_t offset, FaultClock::Time began) {
+  const Extent chunk = {offset, std::min(kChunkSize, parts_.image.size() - offset)};
+  if (!Check(parts_.mapping.Supply(window, offset))) return;
+  parts_.mapping.faults().Wake(parts_.mapping.RangeOf(chunk));
+  {
+    const MutexLock lock(mutex_);
+    clock_.End(began, stats_);
+  }
+  parts_.working_set.Note(chunk);
+  CompleteLater(window);
+}
+
+void ClonePager::FetchWorkingSet() {
+  std::vector<ListedRun> runs = parts_.working_set.SureRuns();
+  std::erase_if(runs, [this](const ListedRun& run) {
+    const PlannedWindow* window = parts_.image.FindWindow(run.extent().offset);
+    return window == nullptr || (parts_.mapping.IsOpen(*window) && !run.is_written);
+  });
+  prefetcher_.AddRuns(runs, std::bind_front(&ClonePager::Fetch, this));
+  for (const ListedRun& run : runs) CompleteLater(*parts_.image.FindWindow(run.extent().offset));
+}
+
+// Damage is no failure here. It becomes one if the guest needs that chunk.
+void ClonePager::Fetch(std::span<const ListedRun> runs) {
+  for (const ListedRun& run : runs) {
+    const Extent extent = run.extent();
+    const PlannedWindow& window = *parts_.image.FindWindow(extent.offset);
+    for (uint64_t at = AlignDown(extent.offset, kChunkSize); at < extent.end(); at += kChunkSize) {
+      if (!parts_.mapping.Supply(window, at).ok()) return;
+    }
+    // The guest would have to wait for each of these copies.
+    if (run.is_written) parts_.mapping.CopyAhead(window, extent);
+  }
+}
+
+void ClonePager::CompleteLater(const PlannedWindow& window) {
+  if (parts_.image.HasWhole(window)) return;
+  {
+    const MutexLock lock(mutex_);
+    if (!completing_.insert(window.offset).second) return;
+  }
+  if (!parts_.image.EntryOf(window)->Claim(window.offset)) return;
+  const auto complete = [this, &window] {
+    if (parts_.image.FillWindow(window).ok()) Check(parts_.mapping.OpenIfWhole(window));
+  };
+  prefetcher_.Add({.extents = {{window.offset, kWindowSize}}, .fetch = complete});
+}
+
+PagerStats ClonePager::stats() const {
+  const MutexLock lock(mutex_);
+  PagerStats stats = stats_;
+  stats.loaded = parts_.mapping.supplied_pages();
+  stats.stalled_microseconds = clock_.stalled_microseconds();
+  return stats;
+}
+
+}  // namespace kvmcore::cache

@@ -1,0 +1,70 @@
+#include "cache/plan.h"
+
+#include <bit>
+#include <map>
+
+#include "base/bits.h"
+
+namespace kvmcore::cache {
+namespace {
+
+static_assert(snapshot::kMaxChainFiles - 1 <= UINT8_MAX);
+
+// A window as the layers so far have left it.
+struct WindowSoFar {
+  PlannedWindow plan;
+  ChunkMasks data = {};  // The frames that are not zeros.
+};
+
+size_t CountFrames(const ChunkMasks& masks) {
+  size_t count = 0;
+  for (const uint16_t mask : masks) count += std::popcount(mask);
+  return count;
+}
+
+// Takes from the front of `chunks` those that lie in the window.
+void LayOver(std::span<const snapshot::Chunk>& chunks, WindowSoFar& window) {
+  for (; !chunks.empty(); chunks = chunks.subspan(1)) {
+    const uint64_t offset = chunks[0].number * snapshot::kChunkSize;
+    if (offset >= window.plan.offset + kWindowSize) return;
+    const size_t index = ChunkInWindow(offset);
+    window.plan.patch[index] |= chunks[0].held;
+    window.data[index] = (window.data[index] & ~chunks[0].held) | chunks[0].data;
+  }
+}
+
+// It looks only at this layer and older ones, so every child of a snapshot agrees with it.
+void ChooseLayer(size_t layer, uint64_t memory_size, WindowSoFar& window) {
+  const bool is_cut_short = window.plan.offset + kWindowSize > memory_size;
+  if (is_cut_short || CountFrames(window.data) <= kMaxPatchFrames) {
+    window.plan.layer.reset();
+    window.plan.patch = window.data;
+  } else if (CountFrames(window.plan.patch) > kMaxPatchFrames) {
+    window.plan.layer = layer;
+    window.plan.patch = {};
+  }
+}
+
+}  // namespace
+
+std::vector<PlannedWindow> PlanWindows(const snapshot::MemoryImage& image) {
+  std::map<uint64_t, WindowSoFar> windows;
+  for (size_t layer = image.files().size(); layer-- > 0;) {
+    std::span<const snapshot::Chunk> chunks = image.files()[layer].chunks();
+    while (!chunks.empty()) {
+      const uint64_t offset = AlignDown(chunks[0].number * snapshot::kChunkSize, kWindowSize);
+      WindowSoFar& window = windows[offset];
+      window.plan.offset = offset;
+      LayOver(chunks, window);
+      ChooseLayer(layer, image.size(), window);
+    }
+  }
+
+  std::vector<PlannedWindow> planned;
+  for (const auto& [offset, window] : windows) {
+    if (window.plan.layer || window.plan.has_patch()) planned.push_back(window.plan);
+  }
+  return planned;
+}
+
+}  // namespace kvmcore::cache

@@ -1,0 +1,31 @@
+#include "snapshot/codec.h"
+
+#include <lz4.h>
+#include <zstd.h>
+
+#include <utility>
+
+namespace kvmcore::snapshot {
+
+std::span<const std::byte> Compress(std::span<const std::byte> data,
+                                    std::span<std::byte, kChunkSize> room) {
+  if (data.empty()) return data;
+  const int data_size = static_cast<int>(data.size());
+  const int size = LZ4_compress_default(reinterpret_cast<const char*>(data.data()),
+                                        reinterpret_cast<char*>(room.data()), data_size,
+                                        /*dstCapacity=*/data_size - 1);
+  if (size <= 0) return data;
+  return room.first(size);
+}
+
+bool Inflate(Codec codec, std::span<const std::byte> stored, std::span<std::byte> data) {
+  if (codec == Codec::kZstd) {
+    return ZSTD_decompress(data.data(), data.size(), stored.data(), stored.size()) == data.size();
+  }
+  const int size = LZ4_decompress_safe(
+      reinterpret_cast<const char*>(stored.data()), reinterpret_cast<char*>(data.data()),
+      static_cast<int>(stored.size()), static_cast<int>(data.size()));
+  return std::cmp_equal(size, data.size());
+}
+
+}  // namespace kvmcore::snapshot
