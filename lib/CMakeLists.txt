@@ -16,7 +16,9 @@ string(CONCAT kind_includes ${kinds})
 file(CONFIGURE OUTPUT generated/kinds_generated.h CONTENT "${kind_includes}")
 
 kvmcore_glob(sources *.cc)
-kvmcore_glob(cold control/*.cc)
+# These parts run once or seldom, and are compiled for size: each page of a program slows its start.
+set(cold ${sources})
+list(FILTER cold INCLUDE REGEX "^(arch|boot|confine|control|machine)/")
 list(REMOVE_ITEM sources ${cold})
 add_library(kvmcore_cold OBJECT ${cold})
 add_library(kvmcore STATIC ${sources})
@@ -32,6 +34,9 @@ foreach(target kvmcore kvmcore_cold)
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE .)
   target_include_directories(${target} SYSTEM PRIVATE ${slirp_INCLUDE_DIRS})  # It is loaded on demand.
+  add_dependencies(${target} kvmcore_schema)
+  target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated ${FLATBUFFERS_INCLUDE_DIR})
+  target_precompile_headers(${target} PRIVATE <absl/status/statusor.h> <fmt/core.h> <filesystem> <thread>)
   target_link_libraries(${target}
     PUBLIC absl::statusor
     PRIVATE absl::strings PkgConfig::liblz4 PkgConfig::libseccomp PkgConfig::liburing
@@ -49,9 +54,6 @@ target_compile_options(kvmcore_cold PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_definitions(kvmcore_cold PRIVATE KVMCORE_VERSION="${PROJECT_VERSION}")
 
 target_sources(kvmcore PRIVATE $<TARGET_OBJECTS:kvmcore_cold>)
-add_dependencies(kvmcore kvmcore_schema)
-target_include_directories(kvmcore SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated ${FLATBUFFERS_INCLUDE_DIR})
-target_precompile_headers(kvmcore PRIVATE <absl/status/statusor.h> <fmt/core.h> <filesystem> <thread>)
 if(KVMCORE_ARCH STREQUAL arm64)
   target_link_libraries(kvmcore PRIVATE fdt)
   set(pkgconfig_libs -lfdt PARENT_SCOPE)

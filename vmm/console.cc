@@ -48,12 +48,15 @@ absl::StatusOr<kvmcore::StopReason> Console::Attend(kvmcore::Machine& machine,
   }
 
   run_ended_ = false;
-  const std::jthread input([&] {
-    if (ForwardInput(machine, has_input, terminal.has_value())) stop();
+  absl::StatusOr<kvmcore::StopReason> reason;
+  std::jthread waiter([&] {
+    reason = machine.Wait();
+    run_ended_ = true;
+    Wake();
   });
-  absl::StatusOr<kvmcore::StopReason> reason = machine.Wait();
-  run_ended_ = true;
-  Wake();
+  // On this thread, since a new one might have to wait for a vCPU's time slice to end.
+  if (ForwardInput(machine, has_input, terminal.has_value())) stop();
+  waiter.join();
   return reason;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <exception>
+#include <span>
 #include <string>
 
 #include <CLI/CLI.hpp>
@@ -21,19 +22,31 @@ void AddDoctor(CLI::App& app, int& status) {
   doctor.callback([json, &status] { status = Doctor(json->count() != 0); });
 }
 
+// Describing them all to the parser would take a tenth of the time to start a guest.
+void AddSubcommandsThatMayBeMeant(std::span<char*> arguments, CLI::App& app, int& status) {
+  const auto is_given = [&](std::string_view word) {
+    return std::ranges::find(arguments, word) != arguments.end();
+  };
+  const bool lists_them = is_given("--help") || is_given("-h");
+  const auto add_if_meant = [&](std::string_view name, void (*add)(CLI::App&, int&)) {
+    if (lists_them || is_given(name)) add(app, status);
+  };
+  add_if_meant("run", AddRun);
+  add_if_meant("restore", AddRestore);
+  add_if_meant("ctl", AddCtl);
+  add_if_meant("snapshot", AddSnapshot);
+  add_if_meant("cache", AddCache);
+  add_if_meant("doctor", AddDoctor);
+  add_if_meant("sim", AddSim);
+}
+
 int Main(int argc, char** argv) {
   int status = kSuccess;
   CLI::App app("Runs virtual machines on KVM.", "vmm");
   app.set_version_flag("--version", "vmm " KVMCORE_VERSION);
   app.require_subcommand(0, 1);
   AddApi(app, status);
-  AddRun(app, status);
-  AddRestore(app, status);
-  AddCtl(app, status);
-  AddSnapshot(app, status);
-  AddCache(app, status);
-  AddDoctor(app, status);
-  AddSim(app, status);
+  AddSubcommandsThatMayBeMeant({argv, argv + argc}, app, status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {

@@ -1,9 +1,12 @@
 #include "race/contestant.h"
 
+#include <sstream>
 #include <thread>
 
 #include <fmt/core.h>
 
+#include "base/bits.h"
+#include "guests/racer.h"
 #include "harness/page_cache.h"
 #include "harness/warm.h"
 #include "kvmcore/machine/snapshot.h"
@@ -15,7 +18,20 @@ namespace {
 std::string StartOfTheCompiler() {
   std::string path = Execute({"g++", "-print-prog-name=cc1plus"}).out;
   path.pop_back();  // The newline.
-  return ReadFile(path).substr(0, 24_MiB);
+  return ReadFile(path).substr(0, racer::kFillerSize);
+}
+
+// Each line of the file is a page's number, and "r" or "w".
+std::string EncodeTrace(const std::string& name) {
+  const std::string path = KVMCORE_SOURCE_DIR "/bench/race/traces/" + name + ".txt.xz";
+  std::istringstream lines(Execute({"xz", "-dc", path}).out);
+  std::string trace;
+  uint32_t page = 0;
+  for (char access = 0; lines >> page >> access;) {
+    trace += StringOf(access == 'w' ? page | racer::kIsWrite : page);
+  }
+  if (trace.empty()) throw std::runtime_error("cannot read " + path);
+  return trace + StringOf(racer::kEndOfTrace);
 }
 
 // The last clone's memory may outlast its process by a moment.
@@ -47,7 +63,8 @@ std::unique_ptr<Monitor> Contestant::BootSmallGuest() const {
 }
 
 double Contestant::TimeSave() const {
-  const std::unique_ptr<Monitor> monitor = Boot(1024, StartOfTheCompiler());
+  const std::unique_ptr<Monitor> monitor =
+      Boot(1024, StartOfTheCompiler() + EncodeTrace("first-job") + EncodeTrace("second-job"));
   monitor->AwaitBoot();
   monitor->Order('f');
   remove_all(saved());
@@ -102,7 +119,10 @@ void Contestant::Prepare(Warmth warmth, std::optional<char> recorded) const {
     SetWorkingSet(recorded);
     if (warmth != Warmth::kWarm) AwaitEmptyCache(cache);
   }
-  SetDirectoryCached(saved(), warmth != Warmth::kCold);
+  // Always read afresh, since the size of the pieces in which Linux holds a file depends on how it
+  // was read, and changes what a fault maps.
+  SetDirectoryCached(saved(), false);
+  if (warmth != Warmth::kCold) SetDirectoryCached(saved(), true);
   WarmFreeMemory(1_GiB);
 }
 

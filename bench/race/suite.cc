@@ -46,6 +46,8 @@ constexpr char kRead = 'r';
 constexpr char kWrite = 'w';
 constexpr char kReadOthers = 'o';
 constexpr char kScan = 's';
+constexpr char kFirstLinuxJob = 'k';
+constexpr char kSecondLinuxJob = 'l';
 
 template <char kOrder, Warmth kWarmth, char kRecorded = kRead>
 double RestoreAndWork(const Contestant& side) {
@@ -71,8 +73,9 @@ Clones MakeClones(const Contestant& side, size_t count, char order) {
   return clones;
 }
 
+template <Warmth kWarmth>
 double CloneMemory(const Contestant& side) {
-  side.Prepare(Warmth::kWarm, kRead);
+  side.Prepare(kWarmth, kRead);
   const Clones clones = MakeClones(side, 10, kRead);
   double total = 0;
   for (const std::unique_ptr<Monitor>& clone : clones) total += clone->Mebibytes("Pss");
@@ -111,7 +114,12 @@ constexpr auto kHeats = std::to_array<Heat>({
     {"other-pages-cold", RestoreAndWork<kReadOthers, kCold>, "ms", 5, 1},
     {"scan-warm", RestoreAndWork<kScan, kWarm>, "ms", 5, 1},
     {"first-restore-warm", FirstRestore, "ms", 5, 0.95},
-    {"clone-memory", CloneMemory, "MiB", 1, 1},
+    {"linux-trace-warm", RestoreAndWork<kSecondLinuxJob, kWarm, kFirstLinuxJob>, "ms", 5,
+     std::nullopt},
+    {"linux-trace-cold", RestoreAndWork<kSecondLinuxJob, kCold, kFirstLinuxJob>, "ms", 5,
+     std::nullopt},
+    {"clone-memory", CloneMemory<kWarm>, "MiB", 1, 1},
+    {"clone-memory-cold", CloneMemory<kCold>, "MiB", 1, std::nullopt},
     {"clones-100", HundredClones, "ms", 1, std::nullopt},
 });
 

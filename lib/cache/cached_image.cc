@@ -96,26 +96,39 @@ absl::StatusOr<bool> CachedImage::FillChunk(const PlannedWindow& window, uint64_
 
 absl::StatusOr<bool> CachedImage::FillWindow(const PlannedWindow& window) const {
   if (HasWhole(window)) return true;
-  bool is_huge = false;
   for (uint64_t at = 0; at < kWindowSize; at += kChunkSize) {
     ASSIGN_OR_RETURN(const bool had_room, FillChunk(window, window.offset + at));
     if (!had_room) return false;
-    // Early is cheaper, but Linux refuses it while a clone may fault on the window's holes.
-    const bool is_first_or_last = at == 0 || at + kChunkSize == kWindowSize;
-    if (is_first_or_last && !is_huge) is_huge = EntryOf(window)->MakeHuge(window.offset);
   }
   return true;
+}
+
+bool CachedImage::AwaitsHugePage(const PlannedWindow& window) const {
+  const Entry* entry = EntryOf(window);
+  return entry != nullptr && entry->HasWindow(window.offset) &&
+         !entry->IsPastMakingHuge(window.offset);
+}
+
+// Making the huge page early saves allocating small ones and copying them.
+absl::Status CachedImage::FillAsHugePage(const PlannedWindow& window) const {
+  ASSIGN_OR_RETURN(const bool has_room, FillChunk(window, window.offset));
+  if (!has_room) return absl::OkStatus();
+  EntryOf(window)->MakeHuge(window.offset);
+  RETURN_IF_ERROR(FillWindow(window).status());
+  EntryOf(window)->MakeHuge(window.offset);
+  return absl::OkStatus();
 }
 
 absl::Status CachedImage::FillLayers(size_t layers, const Progress& progress,
                                      const std::function<absl::Status()>& go_on) const {
   std::vector<Extent> lacking;
   for (const PlannedWindow& window : windows_) {
-    if (window.layer < layers && !HasWhole(window)) lacking.push_back({window.offset, kWindowSize});
+    const bool is_done = HasWhole(window) && !AwaitsHugePage(window);
+    if (window.layer < layers && !is_done) lacking.push_back({window.offset, kWindowSize});
   }
   return snapshot::Sweep(lacking, progress, [&](const Window& window) {
     if (go_on) RETURN_IF_ERROR(go_on());
-    return FillWindow(*FindWindow(window.offset)).status();
+    return FillAsHugePage(*FindWindow(window.offset));
   });
 }
 

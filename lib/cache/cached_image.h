@@ -32,6 +32,8 @@ class CachedImage final : public snapshot::ChunkedImage {
   // These two return whether the cache now has what was asked for. It may have had no room.
   absl::StatusOr<bool> FillChunk(const PlannedWindow& window, uint64_t offset) const;
   absl::StatusOr<bool> FillWindow(const PlannedWindow& window) const;
+  // Whether the cache has all of the window, but perhaps not yet as a huge page.
+  bool AwaitsHugePage(const PlannedWindow& window) const;
   // Fills the windows of the `layers` newest layers, on every CPU.
   absl::Status FillLayers(size_t layers, const Progress& progress,
                           const std::function<absl::Status()>& go_on = {}) const;
@@ -48,6 +50,7 @@ class CachedImage final : public snapshot::ChunkedImage {
         entries_(image_->files().size()) {}
 
   absl::Status OpenEntries(const Directory& directory, Room room);
+  absl::Status FillAsHugePage(const PlannedWindow& window) const;
   // The frames of the chunk at `offset` that the cache has as this image does.
   uint32_t CachedFrames(uint64_t offset) const;
 

@@ -86,6 +86,9 @@ absl::Status CloneMapping::GuardWhatIsNotReady() {
 absl::Status CloneMapping::Guard(WindowRun run) {
   const HostRange range = RangeOf(ExtentOf(run));
   const auto mode = run[0].layer ? Userfaultfd::Mode::kUnmapped : Userfaultfd::Mode::kMissing;
+  // An open window may be registered to be watched, and Linux does not exchange one mode for
+  // another.
+  if (states_[IndexOf(run[0])].is_open) RETURN_IF_ERROR(faults_.Unregister(range));
   RETURN_IF_ERROR(faults_.Register(range, mode));
   for (const PlannedWindow& window : run) states_[IndexOf(window)].is_open = false;
   return absl::OkStatus();

@@ -17,6 +17,10 @@ absl::StatusOr<std::unique_ptr<ClonePager>> ClonePager::Start(const Parts& parts
   RETURN_IF_ERROR(pager->closing_.status());
   MemoryInternals::pins(parts.memory).AttachPager();
   pager->FetchWorkingSet();
+  // The clone that filled these may have ended before it got to that.
+  for (const PlannedWindow& window : parts.image.windows()) {
+    if (parts.image.AwaitsHugePage(window)) pager->to_polish_.insert(&window);
+  }
   ASSIGN_OR_RETURN(pager->thread_,
                    StartThread("pager", [self = pager.get()] { self->TakeFaults(); }));
   return pager;
@@ -48,7 +52,10 @@ void ClonePager::TakeFaults() {
   const HostAddress base = parts_.mapping.host().range().start;
   std::array<pollfd, 2> ready = {{{closing_.fd(), POLLIN, 0}, {faults.fd(), POLLIN, 0}}};
   while (ready[0].revents == 0) {
-    poll(ready.data(), ready.size(), -1);
+    constexpr int kPauseMilliseconds = 250;
+    const bool faults_have_paused =
+        poll(ready.data(), ready.size(), to_polish_.empty() ? -1 : kPauseMilliseconds) == 0;
+    if (faults_have_paused) PolishNeededWindows();
     faults.ReadFaults([&](HostAddress address) { OnFault(AlignDown(address - base, kChunkSize)); });
   }
 }
@@ -65,6 +72,9 @@ void ClonePager::OnFault(uint64_t offset) {
   const bool needs_a_read = !parts_.mapping.IsAtHand(window, offset);
   const bool is_handed_over = needs_a_read && demand_workers_.Run({.work = serve}).ok();
   if (!is_handed_over) serve();
+
+  to_polish_.insert(&window);
+  if (runs_to_fetch_ == 0) ReadAround(window);
 }
 
 void ClonePager::Serve(const PlannedWindow& window, uint64_t offset, FaultClock::Time began) {
@@ -76,7 +86,6 @@ void ClonePager::Serve(const PlannedWindow& window, uint64_t offset, FaultClock:
     clock_.End(began, stats_);
   }
   parts_.working_set.Note(chunk);
-  CompleteLater(window);
 }
 
 void ClonePager::FetchWorkingSet() {
@@ -85,8 +94,15 @@ void ClonePager::FetchWorkingSet() {
     const PlannedWindow* window = parts_.image.FindWindow(run.extent().offset);
     return window == nullptr || (parts_.mapping.IsOpen(*window) && !run.is_written);
   });
-  prefetcher_.AddRuns(runs, std::bind_front(&ClonePager::Fetch, this));
-  for (const ListedRun& run : runs) CompleteLater(*parts_.image.FindWindow(run.extent().offset));
+  runs_to_fetch_ = runs.size();
+  prefetcher_.AddRuns(runs, [this](std::span<const ListedRun> some) {
+    Fetch(some);
+    runs_to_fetch_ -= some.size();
+  });
+  for (const ListedRun& run : runs) {
+    const PlannedWindow* window = parts_.image.FindWindow(run.extent().offset);
+    if (!parts_.image.HasWhole(*window)) to_polish_.insert(window);
+  }
 }
 
 // Damage is no failure here. It becomes one if the guest needs that chunk.
@@ -102,17 +118,31 @@ void ClonePager::Fetch(std::span<const ListedRun> runs) {
   }
 }
 
-void ClonePager::CompleteLater(const PlannedWindow& window) {
-  if (parts_.image.HasWhole(window)) return;
-  {
-    const MutexLock lock(mutex_);
-    if (!completing_.insert(window.offset).second) return;
+bool ClonePager::Claim(const PlannedWindow& window) const {
+  Entry* entry = parts_.image.EntryOf(window);
+  return entry != nullptr && entry->Claim(window.offset);
+}
+
+void ClonePager::Complete(const PlannedWindow& window) {
+  if (parts_.image.FillWindow(window).ok()) Check(parts_.mapping.OpenIfWhole(window));
+}
+
+void ClonePager::ReadAround(const PlannedWindow& window) {
+  const bool is_first_time = read_around_.insert(&window).second;
+  if (!is_first_time || parts_.image.HasWhole(window) || !Claim(window)) return;
+  prefetcher_.Add(
+      {.extents = {{window.offset, kWindowSize}}, .fetch = [this, &window] { Complete(window); }});
+}
+
+void ClonePager::PolishNeededWindows() {
+  for (const PlannedWindow* window : std::exchange(to_polish_, {})) {
+    if (!Claim(*window)) continue;
+    const auto polish = [this, window] {
+      Complete(*window);
+      parts_.image.EntryOf(*window)->MakeHuge(window->offset);
+    };
+    prefetcher_.Add({.extents = {{window->offset, kWindowSize}}, .fetch = polish});
   }
-  if (!parts_.image.EntryOf(window)->Claim(window.offset)) return;
-  const auto complete = [this, &window] {
-    if (parts_.image.FillWindow(window).ok()) Check(parts_.mapping.OpenIfWhole(window));
-  };
-  prefetcher_.Add({.extents = {{window.offset, kWindowSize}}, .fetch = complete});
 }
 
 PagerStats ClonePager::stats() const {

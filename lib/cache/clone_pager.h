@@ -1,8 +1,8 @@
 // Serves the faults of a `CloneMapping`, and works ahead of them. Thread-safe.
 //
-// One thread takes the faults, and hands those that need a read to others. Meanwhile the spare CPUs
-// fetch the working set, and then the rest of each window that has been needed. Those windows then
-// cost no clone a fault of ours again.
+// One thread takes the faults, and hands those that need a read to others. The working set is
+// fetched first. After that, a fault has the rest of its window fetched too. And once faults have
+// paused, each window that was needed is completed and made a huge page, for later clones.
 #pragma once
 
 #include <set>
@@ -44,7 +44,11 @@ class ClonePager {
 
   void FetchWorkingSet();
   void Fetch(std::span<const snapshot::ListedRun> runs);
-  void CompleteLater(const PlannedWindow& window);
+  // Says whether the cache has room for the window.
+  bool Claim(const PlannedWindow& window) const;
+  void Complete(const PlannedWindow& window);
+  void ReadAround(const PlannedWindow& window);
+  void PolishNeededWindows();
 
   // Returns whether `status` is OK. If not, the memory is lost.
   bool Check(const absl::Status& status);
@@ -56,7 +60,11 @@ class ClonePager {
   mutable Mutex mutex_;
   PagerStats stats_ ABSL_GUARDED_BY(mutex_);
   FaultClock clock_ ABSL_GUARDED_BY(mutex_);
-  std::set<uint64_t> completing_ ABSL_GUARDED_BY(mutex_);  // The offsets of windows.
+
+  std::atomic<size_t> runs_to_fetch_ = 0;  // Of the working set.
+  // These two belong to the thread that takes faults.
+  std::set<const PlannedWindow*> read_around_;
+  std::set<const PlannedWindow*> to_polish_;
 
   // Each of these gives work to those above it, and so ends before them.
   snapshot::Prefetcher prefetcher_{parts_.image};

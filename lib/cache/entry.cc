@@ -18,6 +18,7 @@ constexpr auto kEntryName = "a file of the page cache";
 
 constexpr uint64_t kClaimed = uint64_t{1} << snapshot::kWindowChunks;
 constexpr uint64_t kAllChunks = kClaimed - 1;
+constexpr uint64_t kPastMakingHuge = kClaimed << 1;
 
 uint64_t BitOfChunk(uint64_t offset) {
   return uint64_t{1} << (offset % kWindowSize / snapshot::kChunkSize);
@@ -137,11 +138,20 @@ bool Entry::PutChunk(uint64_t offset, snapshot::ChunkBuffer bytes) {
 }
 
 // Unlike a fault, this call gets a huge page whatever the host's settings for tmpfs are.
-bool Entry::MakeHuge(uint64_t offset) const {
+void Entry::MakeHuge(uint64_t offset) {
+  if (IsPastMakingHuge(offset)) return;
   constexpr int kCollapse = 25;  // MADV_COLLAPSE, of Linux 6.1.
   const absl::StatusOr<Mapping> window =
       Mapping::Create(kWindowSize, kWindowSize, MAP_SHARED, fd(), PlaceOf(offset));
-  return window.ok() && madvise(window->data(), window->size(), kCollapse) == 0;
+  if (!window.ok()) return;
+  const bool is_huge = madvise(window->data(), window->size(), kCollapse) == 0;
+  // Linux refuses while a page is busy, or a clone may fault on one of the window's holes.
+  const bool may_work_later = errno == EAGAIN || !HasWindow(offset);
+  if (is_huge || !may_work_later) WordOf(offset) |= kPastMakingHuge;
+}
+
+bool Entry::IsPastMakingHuge(uint64_t offset) const {
+  return (WordOf(offset) & kPastMakingHuge) != 0;
 }
 
 }  // namespace kvmcore::cache

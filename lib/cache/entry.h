@@ -74,7 +74,9 @@ class Entry {
   bool PutChunk(uint64_t offset, snapshot::ChunkBuffer bytes);
   // Tries to make a huge page of a window that has some chunk. A guest can then map it in one
   // fault.
-  bool MakeHuge(uint64_t offset) const;
+  void MakeHuge(uint64_t offset);
+  // Whether that has been done, or is of no use to try again.
+  bool IsPastMakingHuge(uint64_t offset) const;
 
   int fd() const { return file_.get(); }
   uint64_t PlaceOf(uint64_t offset) const { return DataStart(memory_size_) + offset; }
@@ -100,7 +102,7 @@ class Entry {
       : file_(std::move(file)), record_(std::move(record)), memory_size_(memory_size) {}
 
   Header& header() const { return *reinterpret_cast<Header*>(record_.data()); }
-  // The header is followed by a word for each window: a bit for each chunk, and one for the claim.
+  // The header is followed by a word for each window: a bit for each chunk, and two more.
   std::atomic_ref<uint64_t> WordOf(uint64_t offset) const;
 
   const Fd file_;

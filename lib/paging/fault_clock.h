@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <utility>
 
 #include "kvmcore/paging/stats.h"
 
@@ -15,30 +16,32 @@ class FaultClock {
 
   Time Begin() {
     const Time now = Time::clock::now();
-    if (waiting_++ == 0) stalled_since_ = now;
+    if (waiting_++ == 0) counted_until_ = now;
     return now;
   }
 
-  // Returns the time now.
+  // Brings `stats` up to date, and returns the time now.
   Time End(Time began, PagerStats& stats) {
     const Time now = Time::clock::now();
-    if (--waiting_ == 0) stalled_ += now - stalled_since_;
+    --waiting_;
+    stalled_ += now - std::exchange(counted_until_, now);
+    stats.stalled_microseconds = Microseconds(stalled_);
     auto& histogram = stats.fault_latency;
     ++histogram[std::min<size_t>(std::bit_width(Microseconds(now - began)), histogram.size() - 1)];
     return now;
   }
 
-  // As in `PagerStats`.
+  // As in `PagerStats`, with the waits that have not ended.
   uint64_t stalled_microseconds() const {
     if (waiting_ == 0) return Microseconds(stalled_);
-    return Microseconds(stalled_ + (Time::clock::now() - stalled_since_));
+    return Microseconds(stalled_ + (Time::clock::now() - counted_until_));
   }
 
  private:
   static uint64_t Microseconds(Time::duration time) { return time / std::chrono::microseconds(1); }
 
   size_t waiting_ = 0;
-  Time stalled_since_;
+  Time counted_until_;
   Time::duration stalled_{};
 };
 

@@ -245,7 +245,7 @@ void Fetcher::Arrive(PageRun run, PageState state, uint8_t age, const absl::Stat
     const FaultClock::Time now = clock_.End(fault->second, state_.stats);
     fault = faults_.erase(fault);
     const std::function<void()>& on_thrashing = state_.options.on_thrashing;
-    if (on_thrashing && thrash_watch_.HasBegun(now, clock_, state_.stats)) on_thrashing();
+    if (on_thrashing && thrash_watch_.HasBegun(now, state_.stats)) on_thrashing();
   }
 }
 

@@ -9,10 +9,10 @@ namespace kvmcore {
 class ThrashWatch {
  public:
   // Call it whenever a wait ends. It is true at most once.
-  bool HasBegun(FaultClock::Time now, const FaultClock& clock, const PagerStats& stats) {
+  bool HasBegun(FaultClock::Time now, const PagerStats& stats) {
     if (has_told_ || now - last_.time < kPeriod) return false;
     const Sample sample = {.time = now,
-                           .stalled_microseconds = clock.stalled_microseconds(),
+                           .stalled_microseconds = stats.stalled_microseconds,
                            .loaded = stats.loaded,
                            .evicted = stats.evicted};
     const std::chrono::microseconds stalled(sample.stalled_microseconds -

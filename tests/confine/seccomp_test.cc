@@ -25,7 +25,7 @@ struct Privileges {
   bool api = false;
   bool vsock = false;
   bool user_network = false;
-  bool working_set = false;
+  bool cache = false;
 };
 
 absl::Status Confine(const Privileges& has) {
@@ -34,8 +34,8 @@ absl::Status Confine(const Privileges& has) {
   MachineConfig config;
   if (has.vsock) config.vsock = VsockConfig{"socket"};
   if (has.user_network) config.networks = {{UserNetwork()}};
+  if (has.cache) config.cache = CacheOptions();
   DeclareMachine(config, needs);
-  if (has.working_set) snapshot::DeclareWorkingSet(needs);
   if (has.api) {
     control::HttpServer::Declare(needs);
     snapshot::DeclareFiles(needs);
@@ -77,7 +77,7 @@ TEST(Confinement, SomeCallsAreNeverAllowed) {
                                             {SYS_fcntl, {-1, F_SETOWN}},
                                             {SYS_fcntl, {-1, F_SETFL, O_ASYNC}},
                                             {SYS_socket, {AF_NETLINK, SOCK_DGRAM, -1}}}) {
-    ExpectStopped({.api = true, .vsock = true, .user_network = true, .working_set = true}, call);
+    ExpectStopped({.api = true, .vsock = true, .user_network = true, .cache = true}, call);
   }
 }
 
@@ -91,18 +91,18 @@ TEST(Confinement, OthersAreAllowedOnlyForWhatNeedsThem) {
   for (const auto& [call, with, without, error] : std::vector<Case>{
            {{SYS_mkdirat},
             {.api = true},
-            {.vsock = true, .user_network = true, .working_set = true},
+            {.vsock = true, .user_network = true, .cache = true},
             EFAULT},
            {{SYS_openat, {-1, 0, O_WRONLY}}, {.api = true}, {.user_network = true}, EFAULT},
            {{SYS_socket, {AF_UNIX, SOCK_STREAM}},
             {.vsock = true},
-            {.api = true, .user_network = true, .working_set = true},
+            {.api = true, .user_network = true, .cache = true},
             0},
            {{SYS_socket, {AF_INET, SOCK_DGRAM}},
             {.user_network = true},
-            {.api = true, .vsock = true, .working_set = true},
+            {.api = true, .vsock = true, .cache = true},
             0},
-           {{SYS_unlinkat}, {.working_set = true}, {.user_network = true}, EFAULT}}) {
+           {{SYS_unlinkat}, {.vsock = true}, {.user_network = true, .cache = true}, EFAULT}}) {
     EXPECT_EXIT(Try(with, call), testing::ExitedWithCode(error), "") << call.number;
     ExpectStopped(without, call);
   }

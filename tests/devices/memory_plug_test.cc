@@ -31,7 +31,7 @@ struct Plugging : testing::Test {
     return std::make_shared<MemoryPlug>(HotplugConfig{16_MiB, 2_MiB, 4_MiB});
   }
   void Attach(MemoryPlug& device, GuestMemory& memory) const {
-    device.Attach({memory, nullptr, kBase, host, [] { return SlotFlags{.log_dirty = true}; }});
+    device.Attach({memory, {}, kBase, host, [] { return SlotFlags{.log_dirty = true}; }});
   }
   static GuestAddress Block(uint64_t number) { return kBase + number * 2_MiB; }
 

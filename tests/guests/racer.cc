@@ -1,5 +1,7 @@
 // The guest of the race against Firecracker. It obeys one-letter orders from the serial port, and
 // answers each with that letter in upper case, or with '!' if its memory is wrong.
+#include "racer.h"
+
 #include "runtime/guest.h"
 
 namespace {
@@ -21,10 +23,10 @@ uint64_t PageOfSet(uint64_t index, uint64_t seed) {
   return run * kRun + index % kRun;
 }
 
-// With copies of the initrd. Each page then gets its number in its first word.
+// With copies of the initrd's filler. Each page then gets its number in its first word.
 void Fill(const guest::Extent& initrd) {
   const auto* from = guest::At<volatile uint64_t>(initrd.address);
-  const uint64_t words = initrd.size / sizeof(uint64_t);
+  const uint64_t words = racer::kFillerSize / sizeof(uint64_t);
   uint64_t next = 0;
   for (uint64_t i = 0; i < kAreaPages * kPageSize / sizeof(uint64_t); ++i) {
     guest::At<volatile uint64_t>(kArea)[i] = from[next];
@@ -51,6 +53,22 @@ bool Scan() {
   return intact;
 }
 
+// Makes the accesses of the trace that has `earlier_traces` before it.
+bool Replay(const guest::Extent& initrd, int earlier_traces) {
+  bool intact = true;
+  const auto* access = guest::At<volatile uint32_t>(initrd.address + racer::kFillerSize);
+  for (; earlier_traces != 0; ++access) earlier_traces -= *access == racer::kEndOfTrace ? 1 : 0;
+  for (; *access != racer::kEndOfTrace; ++access) {
+    const uint64_t page = *access & ~racer::kIsWrite;
+    if ((*access & racer::kIsWrite) != 0) {
+      FirstWordOf(page) = page;
+    } else {
+      intact &= FirstWordOf(page) == page;
+    }
+  }
+  return intact;
+}
+
 // Any other order is only answered.
 bool Obey(char order, const guest::Extent& initrd) {
   if (order == 'f') Fill(initrd);
@@ -58,6 +76,8 @@ bool Obey(char order, const guest::Extent& initrd) {
   if (order == 'r') return ReadSet(0);
   if (order == 'o') return ReadSet(9000);  // It shares no page with the first.
   if (order == 's') return Scan();
+  if (order == 'k') return Replay(initrd, 0);
+  if (order == 'l') return Replay(initrd, 1);
   return true;
 }
 

@@ -1,8 +1,5 @@
-#include <random>
-
 #include "base/bits.h"
-#include "snapshot/copy.h"
-#include "support/snapshots.h"
+#include "support/model_memory.h"
 #include "support/testing.h"
 
 namespace kvmcore::snapshot {
@@ -11,57 +8,21 @@ namespace {
 namespace fs = std::filesystem;
 using enum MemoryFormat;
 
-// It is its own image, whose bytes are `model`.
-struct SavedFiles : testing::Test, Image {
+struct SavedFiles : testing::Test, ModelMemory {
   static constexpr uint64_t kSize = 4_MiB + 20_KiB;
 
-  uint64_t size() const override { return kSize; }
-  absl::Status ReadWindow(Window& window) const override {
-    RETURN_IF_ERROR(failure);
-    return window.ForEachRun(window.frames, [&](uint64_t offset, std::span<std::byte> bytes) {
-      std::memcpy(bytes.data(), &model[offset / 8], bytes.size());
-      return absl::OkStatus();
-    });
-  }
-
-  // Writes zeros, text or noise over some runs, and returns where.
-  std::vector<Extent> Scribble() {
-    std::vector<Extent> extents;
-    for (uint64_t at = random() % 8 * kFrameSize; at < kSize;
-         at = extents.back().end() + random() % 200 * kFrameSize) {
-      extents.push_back({at, std::min((1 + random() % 40) * kFrameSize, kSize - at)});
-      const uint64_t mask = std::array<uint64_t, 3>{0, 3, UINT64_MAX}[random() % 3];
-      for (uint64_t i = at / 8; i < extents.back().end() / 8; ++i) model[i] = random() & mask;
-    }
-    return extents;
-  }
+  SavedFiles() : ModelMemory(kSize) {}
 
   absl::Status Save(const std::string& name, MemoryFormat format, const std::string& parent = "") {
-    const std::vector<Extent> changes = Scribble();
-    MemoryPlan plan = {.format = format, .size = kSize, .diff = !parent.empty()};
-    if (plan.diff) plan.parents = ImageOf(shelf[parent])->lineage();
-    ASSIGN_OR_RETURN(const auto draft, Draft::Begin(shelf[name], plan));
-    const std::vector<Extent> extents = plan.diff ? changes : std::vector{Extent{0, kSize}};
-    RETURN_IF_ERROR(Copy(*this, extents, draft->memory()));
-    return draft->Commit({.id = Must(NewId()), .contents = "the state"}).status();
+    return SaveChanges(Scribble(), name, format, parent);
   }
 
   absl::StatusOr<std::vector<uint64_t>> Load(const std::string& name) {
     ASSIGN_OR_RETURN(const State state, ReadState(shelf[name].state));
     ASSIGN_OR_RETURN(const auto image, MemoryImage::Open(shelf[name].memory, state.id));
     RETURN_IF_ERROR(image->Verify({}));
-    std::vector<uint64_t> words(kSize / 8, 1);
-    for (uint64_t at = 0, size = 0; at < kSize; at += size) {
-      size = std::min((1 + random() % 50) * kFrameSize, kSize - at);
-      RETURN_IF_ERROR(image->Read(at, std::as_writable_bytes(std::span(words)).subspan(at, size)));
-    }
-    return words;
+    return ReadInPieces(*image);
   }
-
-  const SnapshotShelf shelf;
-  std::mt19937_64 random{1};
-  std::vector<uint64_t> model = std::vector<uint64_t>(kSize / 8);
-  absl::Status failure;
 };
 
 TEST_F(SavedFiles, AChainOfBothFormatsReadsAsTheModel) {

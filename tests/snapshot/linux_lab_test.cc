@@ -1,4 +1,5 @@
 // Debian's kernel through snapshots.
+#include "support/cache.h"
 #include "support/network_namespace.h"
 #include "support/shell_guest.h"
 #include "support/snapshots.h"
@@ -35,7 +36,8 @@ struct Rounds {
       EXPECT_OK(CompareMemory(shelf[name], shelf["full"]));
     }
     guest.Restore(shelf[name],
-                  {.memory_limit = round % 4 == 3 ? std::optional(96_MiB) : std::nullopt});
+                  {.memory_limit = round % 4 == 3 ? std::optional(96_MiB) : std::nullopt,
+                   .cache = cache.options()});
     // Both streams go on, which takes timers and interrupts.
     guest.Run(
         "for out in /disk /net; do n=$(wc -l <$out); until [ $(wc -l <$out) -gt $((n + 1)) ]; do "
@@ -44,6 +46,7 @@ struct Rounds {
   }
 
   const SnapshotShelf shelf;
+  const ScratchCache cache;
 };
 
 // One TCP connection and a loop of disk writes last through them all.

@@ -136,7 +136,7 @@ absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& conf
   Cpuid cpuid = OnlyWhatIsSaved(supported);
   if (!config.async_page_faults) HideAsyncPageFaults(cpuid);
   Board board;
-  auto chipset = std::make_unique<PcChipset>(vm, cpuid, config);
+  auto chipset = std::make_unique<PcChipset>(vm, cpuid, supported, config);
   RETURN_IF_ERROR(board.ports.Add(kKeyboardPort, I8042::kCommandOffset + 1, chipset->keyboard()));
   board.chipset = std::move(chipset);
   board.wiring = std::make_unique<KvmWiring>(vm, PinRoutes());

@@ -31,10 +31,11 @@ I8042State DecodeKeyboard(const arch::StateItems& saved) {
 
 }  // namespace
 
-PcChipset::PcChipset(const Vm& vm, Cpuid cpuid, const arch::BoardConfig& config)
+PcChipset::PcChipset(const Vm& vm, Cpuid cpuid, Cpuid supported, const arch::BoardConfig& config)
     : vm_(vm),
       memory_(config.memory),
       cpuid_(std::move(cpuid)),
+      supported_(std::move(supported)),
       keyboard_(vm.Line(kKeyboardIrq),
                 [&supervisor = config.supervisor] { supervisor.Handle(VcpuEvent::kReset); }) {}
 
@@ -66,15 +67,13 @@ absl::StatusOr<arch::BoardState> PcChipset::Save(const Kvm& kvm, arch::Vcpus vcp
   return state;
 }
 
-absl::Status PcChipset::RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus,
-                                     const arch::StateItems& saved) {
+absl::Status PcChipset::RestoreCpuid(arch::Vcpus vcpus, const arch::StateItems& saved) {
   cpuid_.clear();
   for (size_t i = 0; i < kMaxCpuidLeaves && saved.values.contains(kCpuidLeaves + i); ++i) {
     ASSIGN_OR_RETURN(const auto leaf, saved.Get<kvm_cpuid_entry2>(kCpuidLeaves + i));
     cpuid_.push_back(leaf);
   }
-  ASSIGN_OR_RETURN(const Cpuid host, SupportedCpuid(kvm));
-  RETURN_IF_ERROR(CheckFeatures(cpuid_, host));
+  RETURN_IF_ERROR(CheckFeatures(cpuid_, supported_));
   for (const std::unique_ptr<Vcpu>& vcpu : vcpus)
     RETURN_IF_ERROR(SetCpuid(*vcpu, WithTopology(cpuid_, vcpu->id(), vcpus.size())));
   return absl::OkStatus();
@@ -82,7 +81,7 @@ absl::Status PcChipset::RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus,
 
 absl::Status PcChipset::Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) {
   const arch::StateItems& saved = state.chipset;
-  RETURN_IF_ERROR(RestoreCpuid(kvm, vcpus, saved));
+  RETURN_IF_ERROR(RestoreCpuid(vcpus, saved));
   for (const std::unique_ptr<Vcpu>& vcpu : vcpus)
     RETURN_IF_ERROR(RestoreVcpu(kvm, *vcpu, state.vcpus[vcpu->id()]));
   // After the local APICs, to which these deliver what is pending.

@@ -9,8 +9,8 @@ namespace kvmcore::x86_64 {
 
 class PcChipset final : public arch::Chipset {
  public:
-  // `cpuid` is what the vCPUs have, but for their topology.
-  PcChipset(const Vm& vm, Cpuid cpuid, const arch::BoardConfig& config);
+  // `cpuid` is what the vCPUs have, but for their topology, and `supported` all that they could.
+  PcChipset(const Vm& vm, Cpuid cpuid, Cpuid supported, const arch::BoardConfig& config);
 
   I8042& keyboard() { return keyboard_; }
 
@@ -20,11 +20,12 @@ class PcChipset final : public arch::Chipset {
   absl::Status Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
 
  private:
-  absl::Status RestoreCpuid(const Kvm& kvm, arch::Vcpus vcpus, const arch::StateItems& saved);
+  absl::Status RestoreCpuid(arch::Vcpus vcpus, const arch::StateItems& saved);
 
   const Vm& vm_;
   GuestMemory& memory_;
   Cpuid cpuid_;
+  const Cpuid supported_;
   I8042 keyboard_;
 };
 

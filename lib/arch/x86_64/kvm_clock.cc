@@ -13,6 +13,8 @@ namespace {
 // A step that took longer than this may have lost its CPU, and is tried again.
 constexpr int64_t kUndisturbedNanoseconds = 100'000;
 constexpr int kClockTries = 5;
+// A TSC that is further from the saved one than this was not set, as a software KVM's may not be.
+constexpr int64_t kMaxStallNanoseconds = 10'000'000'000;
 
 uint64_t TscOf(const Vcpu& vcpu) {
   constexpr uint32_t kTscMsr = 0x10;
@@ -50,7 +52,9 @@ absl::Status RestoreClock(const Vm& vm, const Vcpu& first, const arch::StateItem
   for (int attempt = 0; attempt < kClockTries; ++attempt) {
     const uint64_t tsc = TscOf(first);
     kvm_clock_data clock{};
-    clock.clock = saved_clock.clock + NanosecondsBetween(saved_tsc, tsc, kilohertz);
+    const int64_t since_saved = NanosecondsBetween(saved_tsc, tsc, kilohertz);
+    const bool tsc_was_restored = std::abs(since_saved) < kMaxStallNanoseconds;
+    clock.clock = saved_clock.clock + (tsc_was_restored ? since_saved : 0);
     RETURN_IF_ERROR(IOCTL(vm.fd(), KVM_SET_CLOCK, &clock).status());
     if (NanosecondsBetween(tsc, TscOf(first), kilohertz) < kUndisturbedNanoseconds) break;
   }

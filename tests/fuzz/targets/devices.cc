@@ -30,7 +30,7 @@ uint64_t FuzzDevices(Input input) {
     device = std::make_shared<Balloon>(BalloonConfig{.stats_interval = std::chrono::seconds(1)});
   } else {
     const auto plug = std::make_shared<MemoryPlug>(HotplugConfig{16_MiB, 2_MiB, 4_MiB});
-    plug->Attach({plugged, nullptr, {}, Pages(16_MiB / kFrameSize), [] { return SlotFlags(); }});
+    plug->Attach({plugged, {}, {}, Pages(16_MiB / kFrameSize), [] { return SlotFlags(); }});
     Must(plug->Request(10_MiB));
     device = plug;
   }

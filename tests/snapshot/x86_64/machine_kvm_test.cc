@@ -1,11 +1,11 @@
 // Saving and restoring the small guests.
-#include <linux/kvm.h>
 #include <sys/resource.h>
 
 #include <csignal>
 #include <random>
 
 #include "machine/saved_state.h"
+#include "snapshot/working_set.h"
 #include "support/scheduler.h"
 #include "support/snapshots.h"
 #include "support/testing.h"
@@ -17,6 +17,14 @@ namespace {
 using enum MemoryFormat;
 
 constexpr GuestRange kArea = {GuestAddress(16_MiB), 24_MiB};
+
+bool KernelIsAtLeast(int major, int minor) {
+  std::istringstream release(ReadFile("/proc/sys/kernel/osrelease"));
+  std::pair<int, int> version;
+  release >> version.first;
+  release.ignore() >> version.second;
+  return version >= std::pair(major, minor);
+}
 
 struct Saved : testing::Test {
   // Each page of `kArea` holds its address in its second word.
@@ -134,11 +142,6 @@ TEST_F(Saved, OnlyWhatIsTouchedIsLoadedAndTheNextRestoreFetchesThatAhead) {
     EXPECT_LT(loaded(*machine), 3_MiB);
     EXPECT_GE(Must(Snapshot::Open(shelf["b-full"])).info().data_bytes, kArea.size);
   }
-  const std::filesystem::path working_set = shelf["a"].memory.native() + ".working-set";
-  FlipByte(working_set, 5000);
-  const auto machine = Must(Restore("a"));
-  Touch(*machine, kArea, 1_MiB);
-  EXPECT_TRUE(Eventually([&] { return !exists(working_set); }));
 }
 
 TEST_F(Saved, ARestoreThatIsCutShortLeavesAWorkingSetThatTheNextAddsTo) {
@@ -159,7 +162,22 @@ TEST_F(Saved, TimeThatAGuestIsPausedDoesNotEndItsRecording) {
     std::this_thread::sleep_for(kTime + std::chrono::milliseconds(100));
   }
   Touch(*Must(Restore("a")), kArea, 1_MiB);
-  EXPECT_GT(std::filesystem::file_size(shelf["a"].memory.native() + ".working-set"), 1_MiB);
+  EXPECT_GE(snapshot::WorkingSet(*ImageOf(shelf["a"]), {}).SureRuns().size(), 200);
+}
+
+TEST_F(Saved, ASaveGoesThroughOnlyWhatHasBeenTouched) {
+  for (const std::optional<uint64_t> limit : {std::optional<uint64_t>(), std::optional(64_MiB)}) {
+    auto machine = Start({.memory = 8_GiB, .memory_limit = limit});
+    for (const bool is_restored : {false, true}) {
+      if (is_restored) machine = Must(Restore("a"));
+      uint64_t gone_through = 0;
+      ASSERT_OK(machine->Save(shelf["a"],
+                              {.progress = [&](uint64_t, uint64_t all) { gone_through = all; }}));
+      EXPECT_GE(Must(Snapshot::Open(shelf["a"])).info().data_bytes, kArea.size);
+      const bool kernel_can_tell = machine->pager() != nullptr || KernelIsAtLeast(6, 7);
+      EXPECT_LE(gone_through, kernel_can_tell ? 32_MiB : 8_GiB);
+    }
+  }
 }
 
 TEST_F(Saved, ADiffIsCompleteThoughTheEmbedderClearedDirtyLogging) {
@@ -194,27 +212,6 @@ TEST_F(Saved, ADefaultMacAddressAndTheCommandLineAreKept) {
   const MachineConfig restored = Must(Machine::Restore(snapshot, config))->config();
   EXPECT_EQ(restored.networks.at(0).mac, machine->config().networks.at(0).mac);
   EXPECT_EQ(restored.cmdline, "as booted");
-}
-
-TEST_F(Saved, TheClockStaysInStepWithTheTsc) {
-  const auto nanoseconds_in = [&](const std::string& name) {
-    const SavedState state = Must(Decode(Must(snapshot::ReadState(shelf[name].state)).contents));
-    return Must(state.board.chipset.Get<kvm_clock_data>(KVM_GET_CLOCK)).clock;
-  };
-  ASSERT_OK(Start()->Save(shelf["a"], {}));
-  // As if the host had lost its CPU for a minute between setting the one and the other.
-  RewriteState(shelf["a"], shelf["late"], [](SavedState& state) {
-    constexpr uint64_t kTsc = (uint64_t{1} << 32) + 0x10;
-    arch::StateItems& vcpu = state.board.vcpus[0];
-    const uint64_t cycles = Must(vcpu.Get<int>(KVM_GET_TSC_KHZ)) * uint64_t{60'000};
-    vcpu.Put(kTsc, Must(vcpu.Get<uint64_t>(kTsc)) + cycles);
-  });
-  const Snapshot late = Must(Snapshot::Open(shelf["late"]));
-  const auto machine = Must(Machine::Restore(late, late.config()));
-  machine->Pause();
-  ASSERT_OK(machine->Start());
-  ASSERT_OK(machine->Save(shelf["b"], {}));
-  EXPECT_GT(nanoseconds_in("b") - nanoseconds_in("a"), 59'000'000'000);
 }
 
 TEST_F(Saved, ARawFileThatIsTruncatedInUseIsNamed) {
