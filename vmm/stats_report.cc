@@ -67,7 +67,8 @@ void PrintText(const Sample& before, const Sample& now) {
   for (size_t i = 0; i < summary.size(); ++i) {
     fmt::print("{:<9}{:>11} {}\n", kFigures[i].name, summary[i], kFigures[i].meaning);
   }
-  fmt::print("\nCounters since the start. The pager's count pages, unless they name a unit.\n");
+  fmt::print(
+      "\nCounters since the start. Those of the pager count pages, unless they name a unit.\n");
   const json flat = now.counters.flatten();
   for (const auto& item : flat.items()) {
     const bool is_idle_detail = item.value() == 0 && std::ranges::count(item.key(), '/') > 2;
@@ -100,7 +101,23 @@ void PrintGroup(const std::string& group, const json& counters) {
   }
 }
 
-// One metric for all the members of `groups`, whose names become a label.
+// Each count is of waits under twice as many microseconds as the one before. We have no sum.
+void PrintFaultLatency(const std::vector<uint64_t>& counts) {
+  constexpr auto kMetric = "kvmcore_pager_fault_seconds";
+  if (counts.empty()) return;
+  fmt::print("# TYPE {} histogram\n", kMetric);
+  uint64_t so_far = 0;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    so_far += counts[i];
+    const bool is_last = i + 1 == counts.size();
+    const std::string bound =
+        is_last ? "+Inf" : fmt::format("{}", static_cast<double>(1U << i) / 1e6);
+    fmt::print("{}_bucket{{le=\"{}\"}} {}\n", kMetric, bound, so_far);
+  }
+  fmt::print("{}_count {}\n", kMetric, so_far);
+}
+
+// One metric for all of `values`, whose names become a label.
 void PrintByLabel(const std::string& metric, const char* type, const char* label,
                   const std::map<std::string, uint64_t>& values) {
   if (!values.empty()) fmt::print("# TYPE kvmcore_{} {}\n", metric, type);
@@ -118,6 +135,7 @@ void PrintPrometheus(const json& all) {
   for (const std::string name : {"process", "pager", "memslots", "its"}) {
     PrintGroup(name, group(("/" + name).c_str()));
   }
+  PrintFaultLatency(group("/pager").value("fault_latency_log2_us", std::vector<uint64_t>()));
   const json disks = group("/disks");
   for (const char* counter : {"errors", "stalls"}) {
     std::map<std::string, uint64_t> by_disk;

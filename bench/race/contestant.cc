@@ -43,12 +43,14 @@ void AwaitEmptyCache(const CacheOptions& cache) {
 
 }  // namespace
 
-std::unique_ptr<Monitor> Contestant::Boot(uint64_t mebibytes, const std::string& initrd) const {
+std::unique_ptr<Monitor> Contestant::Boot(uint64_t mebibytes, const std::string& initrd,
+                                          const std::vector<std::string>& flags) const {
   const std::string config = fmt::format(
       R"({{"boot-source": {{"kernel_image_path": "{}", "initrd_path": "{}"}}, "drives": [],
           "machine-config": {{"vcpu_count": 1, "mem_size_mib": {}}}}})",
       GuestPath("racer"), files_.Write("initrd", initrd), mebibytes);
   std::vector<std::string> command = program_;
+  command.insert(command.end(), flags.begin(), flags.end());
   command.insert(command.end(), {"--config-file", files_.Write("config", config)});
   return std::make_unique<Monitor>(WithOwnCache(command));
 }
@@ -58,8 +60,8 @@ std::vector<std::string> Contestant::WithOwnCache(std::vector<std::string> comma
   return command;
 }
 
-std::unique_ptr<Monitor> Contestant::BootSmallGuest() const {
-  return Boot(128, std::string(4_KiB, '\0'));
+std::unique_ptr<Monitor> Contestant::BootSmallGuest(const std::vector<std::string>& flags) const {
+  return Boot(128, std::string(4_KiB, '\0'), flags);
 }
 
 double Contestant::TimeSave() const {

@@ -24,7 +24,7 @@ class Contestant {
   // `vmm`, with its own commands and their defaults.
   static Contestant WithPackedFiles() { return {{VmmPath()}, true}; }
 
-  std::unique_ptr<Monitor> BootSmallGuest() const;
+  std::unique_ptr<Monitor> BootSmallGuest(const std::vector<std::string>& flags = {}) const;
 
   // Fills a 1 GiB guest and saves it, in the place of the last one. Returns the save's
   // milliseconds.
@@ -40,7 +40,8 @@ class Contestant {
       : program_(std::move(program)), packs_(packs) {}
 
   std::filesystem::path saved() const { return files_.path() / "saved"; }
-  std::unique_ptr<Monitor> Boot(uint64_t mebibytes, const std::string& initrd) const;
+  std::unique_ptr<Monitor> Boot(uint64_t mebibytes, const std::string& initrd,
+                                const std::vector<std::string>& flags = {}) const;
   std::vector<std::string> WithOwnCache(std::vector<std::string> command) const;
   void SetWorkingSet(std::optional<char> recorded) const;
 

@@ -32,6 +32,10 @@ const Contestant& Ours() {
 
 double Start(const Contestant& side) { return side.BootSmallGuest()->AwaitBoot(); }
 
+double StartUnconfined(const Contestant& side) {
+  return side.BootSmallGuest({"--no-seccomp"})->AwaitBoot();
+}
+
 double PrivateMemory(const Contestant& side) {
   const std::unique_ptr<Monitor> monitor = side.BootSmallGuest();
   monitor->AwaitBoot();
@@ -101,9 +105,10 @@ using enum Warmth;
 
 constexpr auto kHeats = std::to_array<Heat>({
     {"start", Start, "ms", 31, 2},
+    {"start-unconfined", StartUnconfined, "ms", 31, std::nullopt},
     {"private-memory", PrivateMemory, "MiB", 3, 1.5},
     {"save", Save, "ms", 3, 1.5},
-    {"answer", RestoreAndWork<kAnswer, kWarm>, "ms", 9, 1.5},
+    {"answer", RestoreAndWork<kAnswer, kWarm>, "ms", 11, 1.5},
     {"read-warm", RestoreAndWork<kRead, kWarm>, "ms", 5, 1.3},
     {"read-file-cached", RestoreAndWork<kRead, kFilesOnly>, "ms", 5, std::nullopt},
     {"read-cold", RestoreAndWork<kRead, kCold>, "ms", 5, 3.7},

@@ -87,6 +87,14 @@ void SaveBoth(benchmark::State& state) {
   for (const char* name : {"full", "diff"}) remove_all(Files(name).state.parent_path());
 }
 
+// Only 14 MiB of the guest hold data, whatever its size.
+void SaveLittleOf(uint64_t size, benchmark::State& state) {
+  const auto machine = Must(Machine::Create({.kernel = GuestPath("toucher"), .memory = size}));
+  Must(machine->Start());
+  Toucher(machine->memory()).Touch({kData.start, 14_MiB});
+  for ([[maybe_unused]] auto iteration : state) Must(machine->Save(Files("little"), {}));
+}
+
 }  // namespace
 
 void RegisterBenchmarks(bool quick) {
@@ -117,6 +125,12 @@ void RegisterBenchmarks(bool quick) {
   }
   add("unrecorded", FormatSize(2_GiB), true, kWorkingSet);
   Register("save", SaveBoth)->Iterations(1)->Repetitions(quick ? 1 : 3);
+  for (const uint64_t size : {1_GiB, 256_GiB}) {
+    Register("little/" + FormatSize(size), std::bind_front(SaveLittleOf, size))
+        ->UseRealTime()
+        ->Iterations(1)
+        ->Repetitions(quick ? 1 : 5);
+  }
 }
 
 std::vector<Table> Tabulate(const Results& results) {
@@ -132,7 +146,7 @@ std::vector<Table> Tabulate(const Results& results) {
             row("resume/2G", "lazy/2 GiB", "eager/2 GiB", 20),
             row("resume/16G", "lazy/16 GiB", "eager/16 GiB")},
            "eager"},
-          {"First work",
+          {"First work, with no page cache",
            "Restoring 2 GiB and writing to a scattered 100 MiB, against a private mapping of the "
            "raw file.",
            {row("first-work-cold", "cold/packed", "cold/raw", 3.7),
@@ -142,7 +156,8 @@ std::vector<Table> Tabulate(const Results& results) {
           {"Saving",
            "Packed, until it is on disk.",
            {{"diff/3pct", results.Get("save", "diff") * 1e3, results.Get("save", "full") * 1e3,
-             "ms", Better::kLower, 15}},
+             "ms", Better::kLower, 15},
+            row("save/256G-vs-1G", "little/256 GiB", "little/1 GiB")},
            "full"}};
 }
 

@@ -32,9 +32,9 @@ absl::StatusOr<std::shared_ptr<CachedImage>> CachedImage::Open(
 
 // The oldest layer is asked for first, and so is the first to get room: it has the most to share.
 absl::Status CachedImage::OpenEntries(const Directory& directory, Room room) {
-  std::vector<uint64_t> windows_by_layer(entries_.size());
+  std::vector<std::vector<uint64_t>> windows_by_layer(entries_.size());
   for (const PlannedWindow& window : windows_) {
-    if (window.layer) ++windows_by_layer[*window.layer];
+    if (window.layer) windows_by_layer[*window.layer].push_back(window.offset);
   }
 
   std::vector<Directory::Request> requests;
@@ -48,7 +48,8 @@ absl::Status CachedImage::OpenEntries(const Directory& directory, Room room) {
         .id = file.id(), .file = *identity, .parents = parents, .memory_size = size()};
     parents = snapshot::Checksum(BytesOf(origin));
     // The newest always has an entry, with which its spare working set comes and goes.
-    if (windows_by_layer[layer] == 0 && layer != 0) continue;
+    if (windows_by_layer[layer].empty() && layer != 0) continue;
+    if (room == Room::kIfFree && layer != 0) windows_by_layer[layer].clear();
     requests.push_back(
         {.origin = origin, .memory_file = file.path(), .windows = windows_by_layer[layer]});
     requested_layers.push_back(layer);
@@ -124,7 +125,8 @@ absl::Status CachedImage::FillLayers(size_t layers, const Progress& progress,
   std::vector<Extent> lacking;
   for (const PlannedWindow& window : windows_) {
     const bool is_done = HasWhole(window) && !AwaitsHugePage(window);
-    if (window.layer < layers && !is_done) lacking.push_back({window.offset, kWindowSize});
+    const bool is_wanted = window.layer && *window.layer < layers;
+    if (is_wanted && !is_done) lacking.push_back({window.offset, kWindowSize});
   }
   return snapshot::Sweep(lacking, progress, [&](const Window& window) {
     if (go_on) RETURN_IF_ERROR(go_on());

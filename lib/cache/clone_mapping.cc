@@ -134,13 +134,19 @@ bool CloneMapping::IsAtHand(const PlannedWindow& window, uint64_t offset) const 
   return states_[IndexOf(window)].has_own_pages && (entry == nullptr || entry->HasChunk(offset));
 }
 
-absl::Status CloneMapping::Supply(const PlannedWindow& window, uint64_t offset) {
+absl::Status CloneMapping::Supply(const PlannedWindow& window, uint64_t offset, uint32_t to_write) {
   RETURN_IF_ERROR(PlaceOwnPages(window));
   ASSIGN_OR_RETURN(const bool is_cached, image_.FillChunk(window, offset));
   RETURN_IF_ERROR(OpenIfWhole(window));
-  if (is_cached) return MapIn(window, offset);
   if (!window.layer) return absl::OkStatus();
-  return CopyIn(window, offset, snapshot::kWholeChunk);  // The cache has no room for it.
+  if (!is_cached) return CopyIn(window, offset, snapshot::kWholeChunk);  // The cache has no room.
+  if (IsOpen(window)) {
+    CopyByWriting(window, offset, to_write);
+    return absl::OkStatus();
+  }
+  // Copying a page after it was mapped would interrupt the vCPUs.
+  if (to_write != 0) RETURN_IF_ERROR(CopyIn(window, offset, to_write));
+  return MapIn(window, offset, snapshot::kWholeChunk & ~to_write);
 }
 
 absl::Status CloneMapping::OpenIfWhole(const PlannedWindow& window) {
@@ -151,10 +157,14 @@ absl::Status CloneMapping::OpenIfWhole(const PlannedWindow& window) {
   return Open({&window, 1});
 }
 
-// A fault in here is served like any other, so this must not hold the lock.
-void CloneMapping::CopyAhead(const PlannedWindow& window, Extent extent) {
-  if ((Discarded(window.offset) & FramesOf(extent)).any()) return;
-  madvise(host_.data() + extent.offset, extent.size, MADV_POPULATE_WRITE);
+// If a discard has guarded the window again, this faults. So it must not hold the lock.
+void CloneMapping::CopyByWriting(const PlannedWindow& window, uint64_t offset,
+                                 uint32_t frames) const {
+  const uint32_t discarded =
+      snapshot::FramesOfChunk(Discarded(window.offset), offset - window.offset);
+  for (const Extent& run : RunsInChunk(offset, frames & ~discarded)) {
+    madvise(host_.data() + run.offset, run.size, MADV_POPULATE_WRITE);
+  }
 }
 
 absl::Status CloneMapping::PlaceOwnPages(const PlannedWindow& window) {
@@ -195,12 +205,15 @@ absl::Status CloneMapping::CopyIn(const PlannedWindow& window, uint64_t offset, 
   return absl::OkStatus();
 }
 
-absl::Status CloneMapping::MapIn(const PlannedWindow& window, uint64_t offset) {
+absl::Status CloneMapping::MapIn(const PlannedWindow& window, uint64_t offset, uint32_t frames) {
   const MutexLock lock(mutex_);
   const State& state = states_[IndexOf(window)];
   if (abandoned_ || state.is_open || !state.has_own_pages) return absl::OkStatus();
-  supplied_pages_ += snapshot::kChunkFrames;
-  return faults_.MapCachedWhereAbsent(RangeOf({offset, kChunkSize}));
+  for (const Extent& run : RunsInChunk(offset, frames)) {
+    RETURN_IF_ERROR(faults_.MapCachedWhereAbsent(RangeOf(run)));
+  }
+  supplied_pages_ += std::popcount(frames);
+  return absl::OkStatus();
 }
 
 // Dropping a private page would bring the entry's back, so the window is guarded again first.

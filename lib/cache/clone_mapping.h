@@ -36,10 +36,9 @@ class CloneMapping {
   bool IsAtHand(const PlannedWindow& window, uint64_t offset) const;
   // Makes the chunk at `offset` accessible, or its whole window if it can. It may wait for the
   // snapshot's files. A discard can come in between, and the next touch then faults again.
-  absl::Status Supply(const PlannedWindow& window, uint64_t offset);
+  // The clone gets its own copies of the frames of `to_write`, as a write to them would give it.
+  absl::Status Supply(const PlannedWindow& window, uint64_t offset, uint32_t to_write = 0);
   absl::Status OpenIfWhole(const PlannedWindow& window);
-  // Gives the clone its own copies of pages that have been supplied, as a write to them would.
-  void CopyAhead(const PlannedWindow& window, Extent extent);
   void StopWatching();
 
   // Turns whole pages into zeros.
@@ -76,7 +75,8 @@ class CloneMapping {
 
   absl::Status PlaceOwnPages(const PlannedWindow& window);
   absl::Status CopyIn(const PlannedWindow& window, uint64_t offset, uint32_t frames);
-  absl::Status MapIn(const PlannedWindow& window, uint64_t offset);
+  absl::Status MapIn(const PlannedWindow& window, uint64_t offset, uint32_t frames);
+  void CopyByWriting(const PlannedWindow& window, uint64_t offset, uint32_t frames) const;
 
   const CachedImage& image_;
   const HostMemory host_;

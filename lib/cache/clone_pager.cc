@@ -1,10 +1,9 @@
 #include "cache/clone_pager.h"
 
 #include <poll.h>
-#include <sys/mman.h>
 
 #include "base/bits.h"
-#include "base/thread.h"
+#include "cache/needed_chunks.h"
 #include "memory/internals.h"
 
 namespace kvmcore::cache {
@@ -27,11 +26,13 @@ absl::StatusOr<std::unique_ptr<ClonePager>> ClonePager::Start(const Parts& parts
 }
 
 ClonePager::~ClonePager() {
+  const bool has_started = thread_.joinable();  // If not, the memory may yet get another pager.
   closing_.Signal();
   thread_ = {};
-  prefetcher_.Cancel();
-  MemoryInternals::latch(parts_.memory)
-      .Set(FailedPrecondition("guest memory is gone with its pager"));
+  working_set_fetcher_.Cancel();
+  window_fetcher_.Cancel();
+  const absl::Status gone = FailedPrecondition("guest memory is gone with its pager");
+  if (has_started) MemoryInternals::latch(parts_.memory).Set(gone);
   std::call_once(failed_, [this] { parts_.mapping.Abandon(); });
 }
 
@@ -74,7 +75,7 @@ void ClonePager::OnFault(uint64_t offset) {
   if (!is_handed_over) serve();
 
   to_polish_.insert(&window);
-  if (runs_to_fetch_ == 0) ReadAround(window);
+  if (chunks_to_fetch_ == 0) ReadAround(window);
 }
 
 void ClonePager::Serve(const PlannedWindow& window, uint64_t offset, FaultClock::Time began) {
@@ -94,27 +95,17 @@ void ClonePager::FetchWorkingSet() {
     const PlannedWindow* window = parts_.image.FindWindow(run.extent().offset);
     return window == nullptr || (parts_.mapping.IsOpen(*window) && !run.is_written);
   });
-  runs_to_fetch_ = runs.size();
-  prefetcher_.AddRuns(runs, [this](std::span<const ListedRun> some) {
-    Fetch(some);
-    runs_to_fetch_ -= some.size();
-  });
-  for (const ListedRun& run : runs) {
-    const PlannedWindow* window = parts_.image.FindWindow(run.extent().offset);
-    if (!parts_.image.HasWhole(*window)) to_polish_.insert(window);
-  }
-}
-
-// Damage is no failure here. It becomes one if the guest needs that chunk.
-void ClonePager::Fetch(std::span<const ListedRun> runs) {
-  for (const ListedRun& run : runs) {
-    const Extent extent = run.extent();
-    const PlannedWindow& window = *parts_.image.FindWindow(extent.offset);
-    for (uint64_t at = AlignDown(extent.offset, kChunkSize); at < extent.end(); at += kChunkSize) {
-      if (!parts_.mapping.Supply(window, at).ok()) return;
+  const std::vector<NeededChunk> chunks = ChunksOf(runs, parts_.image);
+  chunks_to_fetch_ = chunks.size();
+  working_set_fetcher_.AddInBatches(chunks, [this](std::span<const NeededChunk> some) {
+    for (const NeededChunk& chunk : some) {
+      // Damage becomes a failure only if the guest needs that chunk.
+      parts_.mapping.Supply(*chunk.window, chunk.offset, chunk.written).IgnoreError();
     }
-    // The guest would have to wait for each of these copies.
-    if (run.is_written) parts_.mapping.CopyAhead(window, extent);
+    chunks_to_fetch_ -= some.size();
+  });
+  for (const NeededChunk& chunk : chunks) {
+    if (!parts_.image.HasWhole(*chunk.window)) to_polish_.insert(chunk.window);
   }
 }
 
@@ -130,7 +121,7 @@ void ClonePager::Complete(const PlannedWindow& window) {
 void ClonePager::ReadAround(const PlannedWindow& window) {
   const bool is_first_time = read_around_.insert(&window).second;
   if (!is_first_time || parts_.image.HasWhole(window) || !Claim(window)) return;
-  prefetcher_.Add(
+  window_fetcher_.Add(
       {.extents = {{window.offset, kWindowSize}}, .fetch = [this, &window] { Complete(window); }});
 }
 
@@ -141,7 +132,7 @@ void ClonePager::PolishNeededWindows() {
       Complete(*window);
       parts_.image.EntryOf(*window)->MakeHuge(window->offset);
     };
-    prefetcher_.Add({.extents = {{window->offset, kWindowSize}}, .fetch = polish});
+    window_fetcher_.Add({.extents = {{window->offset, kWindowSize}}, .fetch = polish});
   }
 }
 

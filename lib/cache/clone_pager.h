@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/event.h"
+#include "base/thread.h"
 #include "cache/clone_mapping.h"
 #include "kvmcore/memory/guest_memory.h"
 #include "paging/fault_clock.h"
@@ -32,6 +33,8 @@ class ClonePager {
   ~ClonePager();
 
   PagerStats stats() const;
+  // Returns whether `status` is OK. If not, the memory is lost.
+  bool Check(const absl::Status& status);
 
  private:
   static constexpr size_t kMaxDemandThreads = 64;
@@ -43,15 +46,11 @@ class ClonePager {
   void Serve(const PlannedWindow& window, uint64_t offset, FaultClock::Time began);
 
   void FetchWorkingSet();
-  void Fetch(std::span<const snapshot::ListedRun> runs);
   // Says whether the cache has room for the window.
   bool Claim(const PlannedWindow& window) const;
   void Complete(const PlannedWindow& window);
   void ReadAround(const PlannedWindow& window);
   void PolishNeededWindows();
-
-  // Returns whether `status` is OK. If not, the memory is lost.
-  bool Check(const absl::Status& status);
 
   const Parts parts_;
   const Event closing_;
@@ -61,13 +60,15 @@ class ClonePager {
   PagerStats stats_ ABSL_GUARDED_BY(mutex_);
   FaultClock clock_ ABSL_GUARDED_BY(mutex_);
 
-  std::atomic<size_t> runs_to_fetch_ = 0;  // Of the working set.
+  std::atomic<size_t> chunks_to_fetch_ = 0;  // Of the working set.
   // These two belong to the thread that takes faults.
   std::set<const PlannedWindow*> read_around_;
   std::set<const PlannedWindow*> to_polish_;
 
-  // Each of these gives work to those above it, and so ends before them.
-  snapshot::Prefetcher prefetcher_{parts_.image};
+  // These use all that is above, and so end first.
+  snapshot::Prefetcher working_set_fetcher_{parts_.image, UsableCpus()};
+  // This one only guesses, and so leaves a CPU to the guest.
+  snapshot::Prefetcher window_fetcher_{parts_.image, std::max<size_t>(UsableCpus() - 1, 1)};
   WorkerPool demand_workers_{kMaxDemandThreads};
   std::jthread thread_;
 };

@@ -44,8 +44,12 @@ bool RemoveIfUnused(const fs::path& path) {
   return unlink(path.c_str()) == 0;
 }
 
+// The entry may hold windows that only another child of its snapshot wants.
 uint64_t Lacking(const Directory::Request& request, const Entry& entry) {
-  return request.windows - std::min(request.windows, entry.quota());
+  const auto is_unclaimed = [&](uint64_t offset) { return !entry.IsClaimed(offset); };
+  const uint64_t unclaimed = std::ranges::count_if(request.windows, is_unclaimed);
+  const uint64_t spare = entry.quota() - std::min(entry.quota(), entry.claimed_windows());
+  return unclaimed - std::min(unclaimed, spare);
 }
 
 }  // namespace
@@ -109,7 +113,6 @@ std::unique_ptr<Entry> Directory::OpenEntry(const Origin& origin) const {
 
 absl::StatusOr<std::unique_ptr<Entry>> Directory::CreateEntry(const Origin& origin) const {
   const fs::path path = PathOf(origin);
-  unlink(path.c_str());  // What a kill has left.
   Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file || flock(file.get(), LOCK_SH) != 0) {
     return ErrnoError("cannot make {}", Quote(path.native()));
@@ -126,9 +129,12 @@ std::vector<Directory::Found> Directory::Scan() const {
     Fd file = path.extension() == kEntryExtension ? OpenOwnFile(path) : Fd();
     if (!file) continue;
     const bool in_use = flock(file.get(), LOCK_EX | LOCK_NB) != 0;
-    std::unique_ptr<Entry> entry = Entry::Map(std::move(file)).value_or(nullptr);
-    const bool is_current = entry && FileIdentity::Of(entry->memory_file()) == entry->origin().file;
-    if (!entry || (!in_use && !is_current)) {
+    absl::StatusOr<std::unique_ptr<Entry>> mapped = Entry::Map(std::move(file));
+    if (absl::IsDataLoss(mapped.status())) RemoveIfUnused(path);  // A kill has left it unfinished.
+    if (!mapped.ok()) continue;
+
+    std::unique_ptr<Entry> entry = *std::move(mapped);
+    if (!in_use && FileIdentity::Of(entry->memory_file()) != entry->origin().file) {
       entry.reset();
       RemoveIfUnused(path);
       continue;
@@ -174,6 +180,8 @@ std::optional<Directory::Entries> Directory::UseAsTheyAre(std::span<const Reques
 
 absl::StatusOr<Directory::Entries> Directory::Use(std::span<const Request> requests,
                                                   Room room) const {
+  if (size_ == 0) return FailedPrecondition("a page cache of size 0 holds nothing");
+  RETURN_IF_ERROR(Entry::CheckFileSizeLimit(requests.back().origin));
   if (std::optional<Entries> ready = UseAsTheyAre(requests, room)) return *std::move(ready);
 
   ASSIGN_OR_RETURN(const Fd lock, Lock());
@@ -212,7 +220,7 @@ absl::StatusOr<CacheContents> Directory::List() const {
 
 absl::Status Directory::DropUnused() const {
   ASSIGN_OR_RETURN(const Fd lock, Lock());
-  MakeRoom(size_ + 1);
+  for (const Found& found : Scan()) RemoveIfUnused(found.path);
   return absl::OkStatus();
 }
 

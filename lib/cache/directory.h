@@ -13,7 +13,7 @@ namespace kvmcore::cache {
 // How far someone may go to get room.
 enum class Room : uint8_t {
   kNone,
-  kIfFree,
+  kIfFree,      // As for a save, which fills only the newest layer.
   kByEvicting,  // Entries that nobody is using go, the least recently used first.
 };
 
@@ -22,7 +22,7 @@ class Directory {
   struct Request {
     Origin origin;
     std::filesystem::path memory_file;
-    uint64_t windows;  // That it would hold when full.
+    std::vector<uint64_t> windows;  // The offsets of those that are wanted.
   };
   using Entries = std::vector<std::unique_ptr<Entry>>;
 
@@ -56,7 +56,8 @@ class Directory {
   // The rest are for the holder of the lock.
   absl::StatusOr<Fd> Lock() const;
   absl::StatusOr<std::unique_ptr<Entry>> CreateEntry(const Origin& origin) const;
-  // Removes those whose snapshot is gone. The least recently used of the rest comes first.
+  // Of the entries that nobody uses, it removes those whose snapshot is gone, and takes from the
+  // others the quota that they have not used. The least recently used comes first.
   std::vector<Found> Scan() const;
   // Returns the bytes that are free, which may be fewer than are `wanted`.
   uint64_t MakeRoom(uint64_t wanted) const;

@@ -31,13 +31,6 @@ FileIdentity IdentityIn(const struct stat& info) {
           .changed = info.st_ctim.tv_sec * 1'000'000'000 + info.st_ctim.tv_nsec};
 }
 
-// A write past that limit would kill the process.
-absl::Status CheckFileSizeLimit(uint64_t size) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return absl::OkStatus();
-  return ResourceExhausted("{} would be larger than ulimit -f allows", kEntryName);
-}
-
 }  // namespace
 
 std::optional<FileIdentity> FileIdentity::Of(int fd) {
@@ -61,9 +54,15 @@ uint64_t Entry::DataStart(uint64_t memory_size) {
   return AlignUp(RecordSize(memory_size), kWindowSize);
 }
 
+absl::Status Entry::CheckFileSizeLimit(const Origin& origin) {
+  rlimit limit = {.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  if (DataStart(origin.memory_size) + origin.memory_size <= limit.rlim_cur) return absl::OkStatus();
+  return ResourceExhausted("{} would be larger than ulimit -f allows", kEntryName);
+}
+
 absl::Status Entry::Format(int fd, const Origin& origin) {
   const uint64_t size = DataStart(origin.memory_size) + origin.memory_size;
-  RETURN_IF_ERROR(CheckFileSizeLimit(size));
   // The record is used through a mapping, where a lack of room would be a signal.
   const auto record_size = static_cast<off_t>(RecordSize(origin.memory_size));
   if (ftruncate(fd, static_cast<off_t>(size)) != 0 || fallocate(fd, 0, 0, record_size) != 0) {
@@ -81,7 +80,6 @@ absl::StatusOr<std::unique_ptr<Entry>> Entry::Map(Fd file) {
   if (header.magic != kEntryMagic || std::cmp_not_equal(lseek(file.get(), 0, SEEK_END), size)) {
     return DataLoss("{} is unfinished, or of another version", kEntryName);
   }
-  RETURN_IF_ERROR(CheckFileSizeLimit(size));
   ASSIGN_OR_RETURN(Mapping record, Mapping::Create(RecordSize(memory_size), HostPageSize(),
                                                    MAP_SHARED, file.get()));
   madvise(record.data(), record.size(), MADV_DONTFORK);  // A child's copy would keep the lock.
@@ -146,8 +144,8 @@ void Entry::MakeHuge(uint64_t offset) {
   if (!window.ok()) return;
   const bool is_huge = madvise(window->data(), window->size(), kCollapse) == 0;
   // Linux refuses while a page is busy, or a clone may fault on one of the window's holes.
-  const bool may_work_later = errno == EAGAIN || !HasWindow(offset);
-  if (is_huge || !may_work_later) WordOf(offset) |= kPastMakingHuge;
+  const bool may_work_later = !is_huge && (errno == EAGAIN || !HasWindow(offset));
+  if (!may_work_later) WordOf(offset) |= kPastMakingHuge;
 }
 
 bool Entry::IsPastMakingHuge(uint64_t offset) const {

@@ -49,6 +49,8 @@ struct Origin {
 
 class Entry {
  public:
+  // Fails if writing to such an entry would kill this process.
+  static absl::Status CheckFileSizeLimit(const Origin& origin);
   // Makes an empty file into an entry that holds nothing.
   static absl::Status Format(int fd, const Origin& origin);
   static absl::StatusOr<std::unique_ptr<Entry>> Map(Fd file);

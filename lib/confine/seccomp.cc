@@ -36,6 +36,26 @@ bool GivesWayTo(const CallRule& rule, const CallRule& other) {
   return Covers(other, rule) && !Covers(rule, other);
 }
 
+std::vector<CallRule> RulesThatMatter(std::vector<CallRule> rules) {
+  std::ranges::stable_sort(rules, {}, &CallRule::call);
+  std::vector<CallRule> kept;
+  for (const CallRule& rule : rules) {
+    const auto for_the_call = [&](const auto& all) {
+      return std::ranges::equal_range(all, rule.call, {}, &CallRule::call);
+    };
+    const auto outranks_it = [&](const CallRule& other) { return GivesWayTo(rule, other); };
+    const auto repeats_it = [&](const CallRule& other) {
+      return other.error == rule.error && Covers(other, rule);
+    };
+    const bool exists_here = rule.call >= 0;
+    if (exists_here && std::ranges::none_of(for_the_call(rules), outranks_it) &&
+        std::ranges::none_of(for_the_call(kept), repeats_it)) {
+      kept.push_back(rule);
+    }
+  }
+  return kept;
+}
+
 // Returns libseccomp's result, which is zero or a negated error number.
 int AddRule(scmp_filter_ctx filter, const CallRule& rule) {
   std::vector<scmp_arg_cmp> tests;
@@ -62,12 +82,7 @@ absl::Status InstallFilter(const Permissions& permissions) {
   const std::unique_ptr<void, decltype(&seccomp_release)> owner(seccomp_init(SCMP_ACT_TRAP),
                                                                 seccomp_release);
   scmp_filter_ctx filter = owner.get();
-  const std::vector<CallRule>& rules = permissions.calls();
-  for (const CallRule& rule : rules) {
-    const bool exists_here = rule.call >= 0;
-    if (!exists_here || std::ranges::any_of(rules, std::bind_front(GivesWayTo, std::cref(rule)))) {
-      continue;
-    }
+  for (const CallRule& rule : RulesThatMatter(permissions.calls())) {
     RETURN_IF_ERROR(Checked(AddRule(filter, rule)));
   }
 

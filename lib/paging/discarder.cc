@@ -35,7 +35,7 @@ bool Discarder::Advance(Job& job) {
 void Discarder::Drop(PageRun run, Job& job) {
   // A page that was evicted as zeros may have left blocks in swap earlier, so only one that has
   // never been there is sure to have none.
-  const auto never_swapped = [](PageInfo info) { return info.home == Home::kSource; };
+  const auto never_swapped = [](PageInfo info) { return info.is_at_home_in_source(); };
   const bool forget =
       state_.options.swap && state_.pages.Prefix(run, never_swapped).count != run.count;
   state_.region.DropResident(run);

@@ -128,7 +128,7 @@ Evictor::Visit Evictor::WriteSome(PageRun run, uint64_t wanted) {
   if (writes_ >= kMaxWrites) return {0};
   const auto may_be_clean = [this](PageInfo info) {
     const PagerOptions& options = state_.options;
-    return options.drop_clean_pages && options.source && info.home == Home::kSource;
+    return options.drop_clean_pages && options.source && info.is_at_home_in_source();
   };
   const bool compares = may_be_clean(state_.pages.Get(run.first));
   const auto is_alike = [&](PageInfo info) {
@@ -165,7 +165,7 @@ void Evictor::WriteWhatHasChanged(PageRun run) {
       while (end < run.count && is_same[end] == is_same[first]) ++end;
       const PageRun part = {run.first + first, end - first};
       if (is_same[first]) {
-        FinishWrite(part, Home::kSource);
+        FinishWrite(part, Home::kSourceAgain);
       } else {
         Write(part);
       }
@@ -195,7 +195,7 @@ void Evictor::FinishWrite(PageRun run, Home home) {
     } else {
       state_.MarkAbsent({page, 1}, home);
       ++state_.stats.evicted;
-      if (home == Home::kSource) ++state_.stats.evicted_clean;
+      if (home == Home::kSourceAgain) ++state_.stats.evicted_clean;
     }
   }
 }

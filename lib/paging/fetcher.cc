@@ -117,9 +117,9 @@ uint64_t Fetcher::Bring(PageRun run, Urgency urgency) {
 }
 
 PageSource* Fetcher::SourceAt(Home home) const {
+  if (home == Home::kZeros) return nullptr;
   if (home == Home::kSwap) return state_.options.swap.get();
-  if (home == Home::kSource) return state_.options.source.get();
-  return nullptr;
+  return state_.options.source.get();
 }
 
 uint64_t Fetcher::PagesWithRoom(uint64_t wanted, Urgency urgency) {

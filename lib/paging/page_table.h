@@ -51,7 +51,12 @@ enum class PageState : uint8_t {
   kForgetting,  // Discarded, and its swap space is being freed. Absent afterwards.
 };
 
-enum class Home : uint8_t { kSource, kSwap, kZeros };
+enum class Home : uint8_t {
+  kSource,
+  kSourceAgain,  // It was the same when it was evicted, but may have differed in between.
+  kSwap,
+  kZeros,
+};
 
 struct PageInfo {
   PageState state : 3;
@@ -59,6 +64,7 @@ struct PageInfo {
   uint8_t age : 2;  // How many more times the front hand passes over a resident page.
   bool ahead : 1;   // Read ahead, and not known to have been used.
 
+  bool is_at_home_in_source() const { return home == Home::kSource || home == Home::kSourceAgain; }
   bool present() const { return state == PageState::kResident || state == PageState::kRescued; }
 };
 

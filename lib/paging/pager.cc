@@ -31,7 +31,7 @@ void PeekInMemory(const PagerState& state, Window& window, FrameMask& in_source,
           info.present() ? state.region.host().data() : state.region.Staged({}).data();
       std::memcpy(window.buffer + frame * kFrameSize, base + offset, kFrameSize);
     } else {
-      in_source[frame] = info.home == Home::kSource;
+      in_source[frame] = info.is_at_home_in_source();
       window.frames[frame] = in_swap[frame] = info.home == Home::kSwap;
     }
   }
@@ -112,6 +112,17 @@ class ThreadedPager final : public PagerAccess {
     return window.ForEachRun(in_swap, [this](uint64_t offset, std::span<std::byte> pages) {
       return loop_->state().options.swap->Read(offset, pages);
     });
+  }
+
+  FrameMask Touched(const Window& window) override {
+    FrameMask touched;
+    for (size_t frame = 0; frame < touched.size(); ++frame) {
+      if (!window.frames[frame]) continue;
+      const uint64_t page = (window.offset + frame * kFrameSize) / HostPageSize();
+      const PageInfo info = loop_->state().pages.Get(page);
+      touched[frame] = info.state != PageState::kAbsent || info.home != Home::kSource;
+    }
+    return touched;
   }
 
   std::vector<Extent> ReachedWindows() override {

@@ -16,6 +16,8 @@ class PagerAccess : public Pager {
   // As `Image::ReadWindow`, while nobody writes the memory, and loading nothing. The frames that
   // are still as in the source are moved to `in_source`, unread.
   virtual absl::Status Peek(Window& window, FrameMask& in_source) = 0;
+  // Those of the window's frames that have ever been loaded or discarded.
+  virtual FrameMask Touched(const Window& window) = 0;
   // All that is outside these windows is still as in the source.
   virtual std::vector<Extent> ReachedWindows() = 0;
 };

@@ -2,11 +2,7 @@
 
 #include <algorithm>
 
-#include "base/thread.h"
-
 namespace kvmcore::snapshot {
-
-Prefetcher::Prefetcher(const ChunkedImage& image) : image_(image), workers_(UsableCpus()) {}
 
 void Prefetcher::Add(Batch batch) {
   {
@@ -16,19 +12,6 @@ void Prefetcher::Add(Batch batch) {
   }
   // With no thread to be had, the guest fetches for itself.
   workers_.Run({.work = [this] { FetchNext(); }}).IgnoreError();
-}
-
-void Prefetcher::AddRuns(std::span<const ListedRun> runs,
-                         const std::function<void(std::span<const ListedRun>)>& fetch) {
-  constexpr size_t kRunsPerBatch = 16;
-  while (!runs.empty()) {
-    const std::span<const ListedRun> some = runs.first(std::min(runs.size(), kRunsPerBatch));
-    Batch batch = {.extents = {},
-                   .fetch = std::bind_front(fetch, std::vector(some.begin(), some.end()))};
-    for (const ListedRun& run : some) batch.extents.push_back(run.extent());
-    Add(std::move(batch));
-    runs = runs.subspan(some.size());
-  }
 }
 
 void Prefetcher::Cancel() {
@@ -54,7 +37,7 @@ void Prefetcher::FetchNext() {
     waiting_.pop_front();
     --advised_;
   }
-  for (const Extent& extent : to_advise) image_.Advise(extent);
+  for (const Extent& extent : Coalesce(std::move(to_advise))) image_.Advise(extent);
   batch.fetch();
 }
 

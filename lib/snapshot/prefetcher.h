@@ -7,7 +7,6 @@
 
 #include "base/worker_pool.h"
 #include "snapshot/chunked_image.h"
-#include "snapshot/working_set_file.h"
 
 namespace kvmcore::snapshot {
 
@@ -19,14 +18,24 @@ class Prefetcher {
   };
 
   // `image` outlives this.
-  explicit Prefetcher(const ChunkedImage& image);
+  Prefetcher(const ChunkedImage& image, size_t threads) : image_(image), workers_(threads) {}
   ~Prefetcher() { Cancel(); }
 
   // Batches are begun in the order of adding.
   void Add(Batch batch);
-  // Adds a working set, and has `fetch` called with a few of its runs at a time.
-  void AddRuns(std::span<const ListedRun> runs,
-               const std::function<void(std::span<const ListedRun>)>& fetch);
+  // Has `fetch` called with a few of `parts` at a time. Each has an `extent()`.
+  template <typename Part, typename Fetch>
+  void AddInBatches(const std::vector<Part>& parts, const Fetch& fetch) {
+    constexpr size_t kPartsPerBatch = 16;
+    for (std::span<const Part> rest = parts; !rest.empty();) {
+      const std::span<const Part> some = rest.first(std::min(rest.size(), kPartsPerBatch));
+      Batch batch = {.extents = {},
+                     .fetch = std::bind_front(fetch, std::vector(some.begin(), some.end()))};
+      for (const Part& part : some) batch.extents.push_back(part.extent());
+      Add(std::move(batch));
+      rest = rest.subspan(some.size());
+    }
+  }
   // Drops those that have not been begun, and any that are added later.
   void Cancel();
 

@@ -78,6 +78,18 @@ TEST_F(PageCache, ItKeepsToASizeThatIsLoweredOrTooSmall) {
   EXPECT_LE(scratch.allocated_bytes(), cache_size);
 }
 
+TEST_F(PageCache, WindowsThatOnlyAParentWantsTakeNoRoomFromItsChild) {
+  SaveNoise("base");
+  ASSERT_OK(SaveChanges({Write({0, 4_MiB})}, "diff", {}, "base"));
+  {
+    const auto base = Open("base");
+    for (const PlannedWindow& window : base->windows().first(2))
+      ASSERT_OK(base->FillWindow(window));
+  }
+  Warm("diff");
+  EXPECT_EQ(scratch.held_bytes(), kWholeWindows + 4_MiB);
+}
+
 TEST_F(PageCache, DroppingSparesWhatIsInUseAndFilesThatAreNotItsOwn) {
   const std::string stranger = scratch.directory.Write("notes.pages", "mine");
   const std::string unfinished = scratch.directory.Write("killed.kvmcore-pages", "");
@@ -108,9 +120,13 @@ TEST_F(PageCache, APlaceThatWillNotDoIsRefusedByName) {
               FailsAs(Code::kNotFound, "no/such"));
 
   SaveNoise("a");
+  Warm("a");
+  EXPECT_THAT(CachedImage::Open(scratch.options(0), ImageOf(shelf["a"]), Room::kByEvicting),
+              FailsAs(Code::kFailedPrecondition, "size 0"));
   rlimit limit = {1_MiB, RLIM_INFINITY};
   MustSucceed(setrlimit(RLIMIT_FSIZE, &limit), "setrlimit");
   const auto too_large = CachedImage::Open(scratch.options(), ImageOf(shelf["a"]), Room::kIfFree);
+  EXPECT_THAT(Held(), ElementsAre("a"));
   limit.rlim_cur = RLIM_INFINITY;
   MustSucceed(setrlimit(RLIMIT_FSIZE, &limit), "setrlimit");
   EXPECT_THAT(too_large, FailsAs(Code::kResourceExhausted, "ulimit"));

@@ -38,11 +38,8 @@ class RamBacking {
   // These three are for while nobody writes the memory. `Read` is as `Image::ReadWindow`, and
   // brings no page in that the guest has not touched, if it can help it.
   virtual absl::Status Read(Window& window) const = 0;
-  // Those of the window's frames that may differ from what they held at first. It may overwrite the
-  // window.
-  virtual absl::StatusOr<FrameMask> Touched(Window& window) const {
-    return pagemap_.Touched(window);
-  }
+  // Those of the window's frames that may have been written since the machine was made.
+  virtual FrameMask Touched(const Window& window) const { return pagemap_.Touched(window); }
   // Outside these windows the memory is zeros, and has not been touched.
   virtual std::vector<Extent> OccupiedWindows() const = 0;
 

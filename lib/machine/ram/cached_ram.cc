@@ -52,7 +52,7 @@ class CachedRam final : public RamBacking {
     return MemoryInternals::latch(memory_).Check();
   }
 
-  absl::StatusOr<FrameMask> Touched(Window& window) const override {
+  FrameMask Touched(const Window& window) const override {
     return pagemap().Touched(window) | (mapping_->Discarded(window.offset) & window.frames);
   }
 
@@ -71,6 +71,7 @@ class CachedRam final : public RamBacking {
       status.Update(mapping_->Discard({part.start - host().range().start, part.size}));
     });
     MemoryInternals::MarkDirty(memory_, range);
+    pager_->Check(status);
     return status;
   }
 

@@ -1,5 +1,6 @@
 // RAM under our pager. A page that the guest touches for the first time is read from the snapshot,
 // if there is one, and noted in its working set. Under a memory limit, pages are evicted to swap.
+#include "base/thread.h"
 #include "machine/ram/backing.h"
 #include "paging/pager_access.h"
 #include "snapshot/prefetcher.h"
@@ -42,8 +43,8 @@ class PagedRam final : public RamBacking {
     if (record_time.count() > 0 && working_set.BeginRecording()) {
       recording_.emplace(working_set, record_time, snapshot::Recording::Watcher());
     }
-    snapshot::Prefetcher& prefetcher = prefetcher_.emplace(saved_->image());
-    prefetcher.AddRuns(working_set.SureRuns(), [this, &prefetcher](auto runs) {
+    snapshot::Prefetcher& prefetcher = prefetcher_.emplace(saved_->image(), UsableCpus());
+    prefetcher.AddInBatches(working_set.SureRuns(), [this, &prefetcher](const auto& runs) {
       if (!Offer(runs)) prefetcher.Cancel();
     });
   }
@@ -60,12 +61,7 @@ class PagedRam final : public RamBacking {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<FrameMask> Touched(Window& window) const override {
-    const FrameMask asked = window.frames;
-    FrameMask not_loaded;
-    RETURN_IF_ERROR(pager_->Peek(window, not_loaded));
-    return asked & ~not_loaded;
-  }
+  FrameMask Touched(const Window& window) const override { return pager_->Touched(window); }
 
   std::vector<Extent> OccupiedWindows() const override {
     if (!saved_) return pager_->ReachedWindows();

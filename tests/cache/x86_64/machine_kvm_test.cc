@@ -120,6 +120,26 @@ TEST_F(CachedMachine, UnderALimitCleanPagesAreDroppedAndTheCacheDoesNotGrow) {
   }
 }
 
+TEST_F(CachedMachine, AnUntrackedDiffHoldsAPageThatWasChangedBackAndDropped) {
+  SaveBase();
+  const Snapshot base = Must(Snapshot::Open(shelf["base"]));
+  const auto machine = Must(
+      Machine::Restore(base, base.config({.memory_limit = 64_MiB}), {.track_dirty_pages = false}));
+  ASSERT_OK(machine->Start());
+  const auto save_with = [&](uint64_t value, const std::string& name, bool diff) {
+    for (uint64_t at = 0; at < kFilled.size; at += kFrameSize)
+      Poke(machine->memory(), kFilled.start + at, value);
+    machine->Pause();
+    if (diff) Must(machine->SetMemoryLimit(16_MiB));
+    EXPECT_TRUE(!diff || Eventually([&] { return PagerOf(*machine).evicted_clean > 1000; }));
+    Must(machine->Save(shelf[name], {.diff = diff, .track_dirty_pages = false, .plain = true}));
+  };
+  save_with(7, "changed", /*diff=*/false);
+  save_with(0, "back", /*diff=*/true);
+  ASSERT_OK(machine->Save(shelf["full"], {}));
+  EXPECT_OK(CompareMemory(shelf["back"], shelf["full"]));
+}
+
 TEST_F(CachedMachine, WithNoUsableCacheARestoreGoesOnAndSaysWhy) {
   SaveBase();
   absl::Status warning;

@@ -49,7 +49,7 @@ TEST(Reports, EachLineForPrometheusIsATypeOrASample) {
                           HasSubstr("kvmcore_disk_errors_total{disk=\"")));
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
-    EXPECT_THAT(line, testing::MatchesRegex("# TYPE [a-z_]+ (counter|gauge|untyped)|"
+    EXPECT_THAT(line, testing::MatchesRegex("# TYPE [a-z_]+ (counter|gauge|histogram|untyped)|"
                                             "[a-z_]+(\\{[a-z]+=\"[^\"]*\"\\})? [0-9.e+-]+"));
   }
 }
