@@ -88,11 +88,12 @@ void SaveBoth(benchmark::State& state) {
 }
 
 // Only 14 MiB of the guest hold data, whatever its size.
-void SaveLittleOf(uint64_t size, benchmark::State& state) {
+void SaveLittleOf(uint64_t size, bool starts_logging, benchmark::State& state) {
   const auto machine = Must(Machine::Create({.kernel = GuestPath("toucher"), .memory = size}));
   Must(machine->Start());
   Toucher(machine->memory()).Touch({kData.start, 14_MiB});
-  for ([[maybe_unused]] auto iteration : state) Must(machine->Save(Files("little"), {}));
+  for ([[maybe_unused]] auto iteration : state)
+    Must(machine->Save(Files("little"), {.track_dirty_pages = starts_logging}));
 }
 
 }  // namespace
@@ -126,10 +127,13 @@ void RegisterBenchmarks(bool quick) {
   add("unrecorded", FormatSize(2_GiB), true, kWorkingSet);
   Register("save", SaveBoth)->Iterations(1)->Repetitions(quick ? 1 : 3);
   for (const uint64_t size : {1_GiB, 256_GiB}) {
-    Register("little/" + FormatSize(size), std::bind_front(SaveLittleOf, size))
-        ->UseRealTime()
-        ->Iterations(1)
-        ->Repetitions(quick ? 1 : 5);
+    for (const bool logs : {true, false}) {
+      Register((logs ? "logged/" : "unlogged/") + FormatSize(size),
+               std::bind_front(SaveLittleOf, size, logs))
+          ->UseRealTime()
+          ->Iterations(1)
+          ->Repetitions(quick ? 1 : 5);
+    }
   }
 }
 
@@ -157,7 +161,8 @@ std::vector<Table> Tabulate(const Results& results) {
            "Packed, until it is on disk.",
            {{"diff/3pct", results.Get("save", "diff") * 1e3, results.Get("save", "full") * 1e3,
              "ms", Better::kLower, 15},
-            row("save/256G-vs-1G", "little/256 GiB", "little/1 GiB")},
+            row("save/256G-vs-1G", "logged/256 GiB", "logged/1 GiB"),
+            row("save/256G-vs-1G/no-log", "unlogged/256 GiB", "unlogged/1 GiB")},
            "full"}};
 }
 

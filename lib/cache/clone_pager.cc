@@ -3,13 +3,13 @@
 #include <poll.h>
 
 #include "base/bits.h"
-#include "cache/needed_chunks.h"
 #include "memory/internals.h"
 
 namespace kvmcore::cache {
 
 using snapshot::kChunkSize;
 using snapshot::ListedRun;
+using snapshot::NeededChunk;
 
 absl::StatusOr<std::unique_ptr<ClonePager>> ClonePager::Start(const Parts& parts) {
   std::unique_ptr<ClonePager> pager(new ClonePager(parts));
@@ -95,17 +95,19 @@ void ClonePager::FetchWorkingSet() {
     const PlannedWindow* window = parts_.image.FindWindow(run.extent().offset);
     return window == nullptr || (parts_.mapping.IsOpen(*window) && !run.is_written);
   });
-  const std::vector<NeededChunk> chunks = ChunksOf(runs, parts_.image);
+  const std::vector<NeededChunk> chunks = ChunksOf(runs);
   chunks_to_fetch_ = chunks.size();
-  working_set_fetcher_.AddInBatches(chunks, [this](std::span<const NeededChunk> some) {
+  working_set_fetcher_.AddChunks(chunks, [this](std::span<const NeededChunk> some) {
     for (const NeededChunk& chunk : some) {
+      const PlannedWindow& window = *parts_.image.FindWindow(chunk.offset);
       // Damage becomes a failure only if the guest needs that chunk.
-      parts_.mapping.Supply(*chunk.window, chunk.offset, chunk.written).IgnoreError();
+      parts_.mapping.Supply(window, chunk.offset, chunk.written).IgnoreError();
     }
     chunks_to_fetch_ -= some.size();
   });
   for (const NeededChunk& chunk : chunks) {
-    if (!parts_.image.HasWhole(*chunk.window)) to_polish_.insert(chunk.window);
+    const PlannedWindow* window = parts_.image.FindWindow(chunk.offset);
+    if (!parts_.image.HasWhole(*window)) to_polish_.insert(window);
   }
 }
 

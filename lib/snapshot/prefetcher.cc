@@ -14,6 +14,20 @@ void Prefetcher::Add(Batch batch) {
   workers_.Run({.work = [this] { FetchNext(); }}).IgnoreError();
 }
 
+void Prefetcher::AddChunks(std::span<const NeededChunk> chunks,
+                           const std::function<void(std::span<const NeededChunk>)>& fetch) {
+  constexpr size_t kChunksPerBatch = 16;
+  while (!chunks.empty()) {
+    const std::span<const NeededChunk> some =
+        chunks.first(std::min(chunks.size(), kChunksPerBatch));
+    Batch batch = {.extents = {},
+                   .fetch = std::bind_front(fetch, std::vector(some.begin(), some.end()))};
+    for (const NeededChunk& chunk : some) batch.extents.push_back(chunk.extent());
+    Add(std::move(batch));
+    chunks = chunks.subspan(some.size());
+  }
+}
+
 void Prefetcher::Cancel() {
   const MutexLock lock(mutex_);
   cancelled_ = true;

@@ -7,6 +7,7 @@
 
 #include "base/worker_pool.h"
 #include "snapshot/chunked_image.h"
+#include "snapshot/needed_chunks.h"
 
 namespace kvmcore::snapshot {
 
@@ -23,19 +24,9 @@ class Prefetcher {
 
   // Batches are begun in the order of adding.
   void Add(Batch batch);
-  // Has `fetch` called with a few of `parts` at a time. Each has an `extent()`.
-  template <typename Part, typename Fetch>
-  void AddInBatches(const std::vector<Part>& parts, const Fetch& fetch) {
-    constexpr size_t kPartsPerBatch = 16;
-    for (std::span<const Part> rest = parts; !rest.empty();) {
-      const std::span<const Part> some = rest.first(std::min(rest.size(), kPartsPerBatch));
-      Batch batch = {.extents = {},
-                     .fetch = std::bind_front(fetch, std::vector(some.begin(), some.end()))};
-      for (const Part& part : some) batch.extents.push_back(part.extent());
-      Add(std::move(batch));
-      rest = rest.subspan(some.size());
-    }
-  }
+  // Has `fetch` called with a few of `chunks` at a time.
+  void AddChunks(std::span<const NeededChunk> chunks,
+                 const std::function<void(std::span<const NeededChunk>)>& fetch);
   // Drops those that have not been begun, and any that are added later.
   void Cancel();
 

@@ -31,6 +31,16 @@ struct SavedPages final : PageSource {
   snapshot::WorkingSet working_set;
 };
 
+// The host's pages may be larger than frames.
+std::vector<Extent> HostPagesOf(const snapshot::NeededChunk& chunk) {
+  std::vector<Extent> runs = snapshot::RunsInChunk(chunk.offset, chunk.frames);
+  for (Extent& run : runs) {
+    const uint64_t start = AlignDown(run.offset, HostPageSize());
+    run = {start, AlignUp(run.end(), HostPageSize()) - start};
+  }
+  return Coalesce(std::move(runs));
+}
+
 class PagedRam final : public RamBacking {
  public:
   // `saved` is null for a guest that boots.
@@ -44,8 +54,8 @@ class PagedRam final : public RamBacking {
       recording_.emplace(working_set, record_time, snapshot::Recording::Watcher());
     }
     snapshot::Prefetcher& prefetcher = prefetcher_.emplace(saved_->image(), UsableCpus());
-    prefetcher.AddInBatches(working_set.SureRuns(), [this, &prefetcher](const auto& runs) {
-      if (!Offer(runs)) prefetcher.Cancel();
+    prefetcher.AddChunks(ChunksOf(working_set.SureRuns()), [this, &prefetcher](auto chunks) {
+      if (!Offer(chunks)) prefetcher.Cancel();
     });
   }
 
@@ -74,22 +84,23 @@ class PagedRam final : public RamBacking {
 
  private:
   // False if the pager has no more room, or the snapshot is damaged.
-  bool Offer(std::span<const snapshot::ListedRun> runs) {
-    constexpr uint64_t kMaxOffer = 256_KiB;  // Faults wait while the pager takes one.
+  bool Offer(std::span<const snapshot::NeededChunk> chunks) {
     std::vector<Extent> extents;
     std::vector<std::byte> pages;
-    for (const snapshot::ListedRun& run : runs) {
-      const uint64_t start = AlignDown(run.extent().offset, HostPageSize());
-      const Extent extent = {start, AlignUp(run.extent().end(), HostPageSize()) - start};
-      extents.push_back(extent);
-      pages.resize(pages.size() + extent.size);
-      if (!saved_->image().Read(start, std::span(pages).last(extent.size)).ok()) return false;
-      if (pages.size() < kMaxOffer && &run != &runs.back()) continue;
-      if (!pager_->Offer(extents, pages)) return false;
-      extents.clear();
-      pages.clear();
+    for (const snapshot::NeededChunk& chunk : chunks) {
+      const std::vector<Extent> runs = HostPagesOf(chunk);
+      const uint64_t start = runs.front().offset;
+      std::array<std::byte, snapshot::kChunkSize> bytes;
+      if (!saved_->image().Read(start, std::span(bytes).first(runs.back().end() - start)).ok())
+        return false;
+      for (const Extent& run : runs) {
+        const std::span<const std::byte> needed =
+            std::span(bytes).subspan(run.offset - start, run.size);
+        extents.push_back(run);
+        pages.insert(pages.end(), needed.begin(), needed.end());
+      }
     }
-    return true;
+    return pager_->Offer(extents, pages);
   }
 
   const std::shared_ptr<SavedPages> saved_;
