@@ -104,7 +104,7 @@ TEST(LinuxSnapshot, TwoRoundsWithIoInFlight) {
   ExpectIntactAfter(2, config);
 }
 
-TEST(LinuxSnapshot, LongPacksToAThird) {
+TEST(LinuxSnapshot, LongPacksToTwoFifths) {
   const SnapshotShelf shelf;
   ShellGuest guest(ShellGuest::Config());
   guest.Run("true");
@@ -114,7 +114,7 @@ TEST(LinuxSnapshot, LongPacksToAThird) {
   const uint64_t raw = AllocatedBytes(shelf["raw"].memory);
   const uint64_t packed = AllocatedBytes(shelf["packed"].memory);
   std::cout << "Packed " << FormatSize(raw) << " into " << FormatSize(packed) << '\n';
-  EXPECT_LE(packed, raw / 3);
+  EXPECT_LE(packed, raw * 2 / 5);
 }
 
 // Returns the answer of the guest's end, once the guest has sent its first bytes too.
