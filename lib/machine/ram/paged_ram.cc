@@ -1,5 +1,6 @@
 // RAM under our pager. A page that the guest touches for the first time is read from the snapshot,
 // if there is one, and noted in its working set. Under a memory limit, pages are evicted to swap.
+#include "base/bits.h"
 #include "base/thread.h"
 #include "machine/ram/backing.h"
 #include "paging/pager_access.h"
