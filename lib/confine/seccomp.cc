@@ -37,7 +37,7 @@ bool GivesWayTo(const CallRule& rule, const CallRule& other) {
 }
 
 std::vector<CallRule> RulesThatMatter(std::vector<CallRule> rules) {
-  std::ranges::stable_sort(rules, {}, &CallRule::call);
+  std::ranges::sort(rules, {}, &CallRule::call);
   std::vector<CallRule> kept;
   for (const CallRule& rule : rules) {
     const auto for_the_call = [&](const auto& all) {

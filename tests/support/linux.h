@@ -18,10 +18,11 @@ inline std::string QuietBoot() {
          "kpti=0 rodata=off initcall_blacklist=jent_mod_init ";
 }
 
-// Prints the kernel's warnings, but for two that no monitor can prevent: that the emulator lost its
-// CPU for a moment, and that an AMD guest cannot set the host's clock speed.
+// Prints the kernel's warnings, but for those that no monitor can prevent: two ways of saying that
+// the emulator lost its CPU for a moment, and that an AMD guest cannot set the host's clock speed.
 inline constexpr auto kShowWarnings =
-    "dmesg -r | grep '^<[0-4]' | grep -v -e 'hrtimer: interrupt took' -e 'amd_pstate: the _CPC'";
+    "dmesg -r | grep '^<[0-4]' | grep -v -e 'hrtimer: interrupt took' -e 'Long readout interval' "
+    "-e 'amd_pstate: the _CPC'";
 
 struct LinuxGuest {
   std::vector<std::string> Command(const std::vector<std::string>& flags = {}) const {
