@@ -103,7 +103,9 @@ TEST_F(VmmCache, ItIsWarmedSharedAndDropped) {
   }));
 }
 
-TEST_F(VmmCache, UnderAllowDirOnlyANamedOneIsUsed) {
+using CacheConfinement = VmmCache;  // A sanitized `vmm` is not confined.
+
+TEST_F(CacheConfinement, UnderAllowDirOnlyANamedOneIsUsed) {
   SaveChain({"--cache-size", "0"});
   const auto maps = [&](std::vector<std::string> flags) {
     flags.insert(flags.begin(), {VmmPath(), "restore", Path("d"), "--allow-dir", Path("")});
