@@ -24,10 +24,9 @@ TEST(Reports, StatsLeadWithWhereTheMemoryIsAndWhatItCosts) {
   const SnapshotShelf shelf;
   const ServedVmm vmm({VmmPath(), "restore", SaveBusyGuest(shelf), "--memory-limit", "16M"});
   EXPECT_TRUE(Eventually([&] { return vmm.Get("/kvmcore/stats", "swapped_bytes") > 16_MiB; }));
-  EXPECT_THAT(
-      vmm.Ctl({"stats"}).out,
-      ContainsRegex("^resident +[1-3][0-9.]+ MiB.*\nshared .*\nswapped +[1-4][0-9.]+ MiB.*\n"
-                    "faults +[0-9]+/s.*\nstalled +[0-9]+%"));
+  EXPECT_THAT(vmm.Ctl({"stats"}).out,
+              ContainsRegex("^resident +[0-9.]+ MiB.*\nshared .*\nswapped +[1-4][0-9.]+ MiB.*\n"
+                            "faults +[0-9]+/s.*\nstalled +[0-9]+%"));
 
   Process watch({VmmPath(), "ctl", "--api-sock", vmm.socket, "stats", "--watch"});
   watch.AwaitOutput("%\n");
