@@ -150,12 +150,12 @@ void Instance::Stop() {
 }
 
 void Instance::NoteProgress(uint64_t done, uint64_t total) {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(progress_mutex_);
   progress_ = {done, total};
 }
 
 std::string Instance::DescribeProgress() const {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(progress_mutex_);
   return fmt::format(R"({{"done_bytes":{},"total_bytes":{}}})", progress_.first, progress_.second);
 }
 

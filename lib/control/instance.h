@@ -52,10 +52,13 @@ class Instance {
   const ProcessMemory process_memory_;
   Confinement confinement_;
   Log log_{id_};
+  // Its own, since a save takes it during a freeze, and `Start` waits for that under `mutex_`.
+  mutable Mutex progress_mutex_;
+  std::pair<uint64_t, uint64_t> progress_ ABSL_GUARDED_BY(progress_mutex_);
+
   mutable Mutex mutex_;
   Condition changed_;
   Settings settings_ ABSL_GUARDED_BY(mutex_);
-  std::pair<uint64_t, uint64_t> progress_ ABSL_GUARDED_BY(mutex_);
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   std::unique_ptr<Machine> machine_ ABSL_GUARDED_BY(mutex_);
   std::jthread end_logger_;
