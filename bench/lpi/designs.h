@@ -39,6 +39,10 @@ class Ours {
   }
 
   Delivery Signal(Msi msi) { return gic_.group->Signal(msi); }
+  // The sink has all of an LPI's state, and nothing counts references to it.
+  void Retire(uint32_t /*intid*/) {}
+  uint64_t misses() const { return gic_.its.stats().misses; }
+
   // Maps and discards an event that no device signals.
   void Invalidate() {
     if (!gic_.driver.Run(

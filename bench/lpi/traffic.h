@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <latch>
+#include <semaphore>
 #include <thread>
 #include <vector>
 
@@ -29,6 +30,8 @@ class Traffic {
     std::jthread remapper;
     if (shape_.remapping)
       remapper = std::jthread([this](const std::stop_token& stop) { Remap(stop); });
+    ready_.wait();
+    is_time_up_ = !all_finished_.try_acquire_for(kTimeLimit);
     devices.clear();
     remapper = {};
     vcpus.clear();
@@ -37,12 +40,14 @@ class Traffic {
     state.SetIterationTime(seconds_);
     state.counters["signalled"] = static_cast<double>(signalled_) / seconds_ / 1e6;
     state.counters["taken"] = static_cast<double>(taken_) / stopwatch_.Seconds() / 1e6;
+    state.counters["missed"] =
+        static_cast<double>(design_.misses()) / static_cast<double>(signalled_);
     state.counters["remaps"] = static_cast<double>(remaps_) / seconds_;
   }
 
  private:
-  static constexpr double kTimeLimit =
-      0.5;  // Seconds. A slow design stops short of its iterations.
+  // A slow design stops short of its iterations.
+  static constexpr std::chrono::milliseconds kTimeLimit{500};
 
   // The clock runs from the first device's start to the last one's end, and for LPIs taken, on
   // until the vCPUs are done.
@@ -55,11 +60,14 @@ class Traffic {
     for (uint32_t event = 0; signalled < total;
          event = event + 1 == shape_.events ? 0 : event + 1) {
       merged += design_.Signal({kDoorbell, event, id}) == Delivery::kMerged ? 1 : 0;
-      if (++signalled % 256 == 0 && stopwatch_.Seconds() > kTimeLimit) break;
+      ++signalled;
+      if (is_time_up_.load(std::memory_order_relaxed)) break;
     }
     signalled_ += signalled;
     merged_ += merged;
-    if (++finished_ == shape_.devices) seconds_ = stopwatch_.Seconds();
+    if (++finished_ < shape_.devices) return;
+    seconds_ = stopwatch_.Seconds();
+    all_finished_.release();
   }
 
   void Vcpu(const std::stop_token& stop, uint32_t id) {
@@ -69,7 +77,10 @@ class Traffic {
     for (bool last = false; !last;) {
       gic_.sink->Wait(id);
       last = stop.stop_requested();
-      while (gic_.sink->Acknowledge(id)) ++taken;
+      while (const std::optional<uint32_t> intid = gic_.sink->Acknowledge(id)) {
+        design_.Retire(*intid);
+        ++taken;
+      }
     }
     taken_ += taken;
   }
@@ -87,6 +98,8 @@ class Traffic {
   Design design_{gic_, shape_};
   alignas(kFalseSharingRange) std::latch ready_{shape_.vcpus + shape_.devices};
   std::once_flag started_;
+  std::binary_semaphore all_finished_{0};
+  std::atomic<bool> is_time_up_ = false;
   Stopwatch stopwatch_;
   std::atomic<uint64_t> signalled_ = 0;
   std::atomic<uint64_t> merged_ = 0;

@@ -12,7 +12,7 @@
 #include "peers/vm_memory.h"
 #include "support/memory.h"
 
-namespace kvmcore::bench {
+namespace kvmcore::bench::memslot {
 namespace {
 
 constexpr std::array<size_t, 3> kSlotCounts = {10, 509, 32764};
@@ -236,4 +236,4 @@ std::vector<Table> TabulateLookups(const Results& results) {
   return {peer, rest};
 }
 
-}  // namespace kvmcore::bench
+}  // namespace kvmcore::bench::memslot

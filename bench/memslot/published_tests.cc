@@ -3,105 +3,45 @@
 #include <fmt/core.h>
 
 #include "baselines/array_slots.h"
-#include "harness/charts.h"
-#include "harness/stopwatch.h"
+#include "harness/gains.h"
 #include "memslot/parts.h"
-#include "memslot/rigs.h"
+#include "memslot/scene.h"
 
-namespace kvmcore::bench {
+namespace kvmcore::bench::memslot {
 namespace {
 
 constexpr std::array<size_t, 6> kSlotCounts = {10, 30, 50, 100, 509, 32764};
+constexpr size_t kFirstLargeCount = 4;
+
+enum class Step : uint8_t { kMap, kUnmap, kUnmap2M, kMove, kSetup };
 
 struct Test {
   const char* name;
+  Step step;
+  uint64_t tested_size;
+  Company company;
   std::array<double, kSlotCounts.size()> published_gain;
-  std::optional<double> target = {};  // For bookkeeping, at the most slots.
+
+  // A slot needs a page, which keeps the smallest area to 8,194.
+  size_t SlotsAt(size_t column) const {
+    return std::min<size_t>(kSlotCounts[column], tested_size / kFrameSize + 2);
+  }
+  std::string NameAt(size_t column) const { return fmt::format("{}/{}", name, SlotsAt(column)); }
 };
 
-// The gains are before / after from Maciej Szmigiero's cover letter, whose last Map has 8,194
-// slots.
+// The gains are before / after from Maciej Szmigiero's cover letter.
+using enum Company;
 constexpr std::array kTests = {
-    Test{"map", {1.03, 1.01, 1.01, 1.02, 1.04, 3.70}},
-    Test{"unmap", {1.01, 1.05, 1.09, 1.20, 2.30, 110.5}, 110},
-    Test{"unmap-2m", {0.99, 1.00, 1.01, 1.05, 1.78, 111.5}},
-    Test{"move-active", {1.16, 1.16, 1.17, 1.20, 1.28, 18.1}, 18},
-    Test{"move-inactive", {1.19, 1.15, 1.20, 1.20, 1.28, 16.8}},
-    Test{"setup", {1.21, 1.28, 1.42, 1.49, 1.68, 27.3}, 27},
-};
-
-constexpr GuestRange kArea = {GuestAddress(1_GiB), 128_MiB};
-constexpr uint64_t kWindow = 8_MiB;  // How much of the area one iteration maps or unmaps.
-constexpr GuestAddress kMoverHome = kArea.end();
-constexpr GuestAddress kQuietPage(0x180000);  // In the boot RAM.
-
-// A rig with its slots: the boot RAM, then equal parts of the area, then a page that moves.
-// Each test returns the seconds that one of its operations took.
-template <typename Rig>
-class Scene {
- public:
-  double Setup(size_t count) {
-    rig_.Use(kQuietPage);
-    const uint64_t share = AlignDown(kArea.size / (count - 2), kFrameSize);
-    const Stopwatch stopwatch;
-    Must(rig_.slots().Create(GuestAddress(0), rig_.boot_ram()));
-    for (size_t i = 0; i < count - 2; ++i) {
-      const uint64_t size = i == count - 3 ? kArea.size - i * share : share;
-      Must(rig_.slots().Create(kArea.start + i * share, host_.Slice(i * share, size)));
-    }
-    mover_ = Must(rig_.slots().Create(kMoverHome, host_.Slice(kArea.size, kFrameSize)));
-    const double seconds = stopwatch.Seconds();
-    rig_.Rest();
-    return seconds / static_cast<double>(count);
-  }
-
-  double Map() {
-    const uint64_t window = NextWindow();
-    const Stopwatch stopwatch;
-    rig_.BeginTouching({kArea.start + window, kWindow});
-    Drop((window + kArea.size / 2) % kArea.size, kWindow);
-    rig_.FinishTouching();
-    return stopwatch.Seconds() * kFrameSize / kWindow;
-  }
-
-  double Unmap(uint64_t step) {
-    const uint64_t window = NextWindow();
-    rig_.Populate({kArea.start + window, kWindow});
-    const Stopwatch stopwatch;
-    for (uint64_t offset = 0; offset < kWindow; offset += step) Drop(window + offset, step);
-    return stopwatch.Seconds() * static_cast<double>(step) / kWindow;
-  }
-
-  double Move() {
-    const Stopwatch stopwatch;
-    Must(rig_.slots().Move(mover_, kMoverHome + kFrameSize));
-    Must(rig_.slots().Move(mover_, kMoverHome));
-    return stopwatch.Seconds() / 2;
-  }
-
-  // Leaves the whole area unmapped, and the other thread using `address`.
-  void Begin(GuestAddress address) {
-    rig_.Discard(host_, 0, kArea.size);
-    rig_.Use(address);
-  }
-  void End() { rig_.Rest(); }
-
- private:
-  uint64_t NextWindow() { return window_ = (window_ + kWindow) % kArea.size; }
-
-  // Asks which slots map these host pages, as whoever takes them away must, and takes them away.
-  void Drop(uint64_t offset, uint64_t size) {
-    size_t found = 0;
-    rig_.slots().View().ForEachSlot(HostRange{host_.range().start + offset, size},
-                                    [&](const auto& /*slot*/) { ++found; });
-    if (found == 0) throw std::runtime_error("no slot maps the area");
-    rig_.Discard(host_, offset, size);
-  }
-
-  const HostMemory host_ = Must(HostMemory::Anonymous(kArea.size + kFrameSize, PageSize::kBase));
-  Rig rig_;
-  SlotId mover_;
-  uint64_t window_ = 0;
+    Test{"map", Step::kMap, 32_MiB, kItsOwnRam, {1.03, 1.01, 1.01, 1.02, 1.04, 3.70}},
+    Test{"unmap", Step::kUnmap, 128_MiB, kItsOwnRam, {1.01, 1.05, 1.09, 1.20, 2.30, 110.5}},
+    Test{"unmap-2m", Step::kUnmap2M, 128_MiB, kItsOwnRam, {0.99, 1.00, 1.01, 1.05, 1.78, 111.5}},
+    Test{"move-active", Step::kMove, 512_MiB, kTheMovingSlot, {1.16, 1.16, 1.17, 1.20, 1.28, 18.1}},
+    Test{"move-inactive",
+         Step::kMove,
+         512_MiB,
+         kBelowTheMovingSlot,
+         {1.19, 1.15, 1.20, 1.20, 1.28, 16.8}},
+    Test{"setup", Step::kSetup, 512_MiB, kItsOwnRam, {1.21, 1.28, 1.42, 1.49, 1.68, 27.3}},
 };
 
 // Reports the mean of what `test` returns, while Google Benchmark paces itself by the clock.
@@ -112,85 +52,63 @@ void Measure(benchmark::State& state, const std::function<double()>& test) {
 }
 
 template <typename Rig>
-void RegisterSide(const std::string& prefix, const char* side, size_t count, bool quick) {
-  const auto name = [&](const char* test) {
-    return fmt::format("{}{}/{}/{}", prefix, test, count, side);
-  };
-  // Setting up takes seconds at worst, so the latest scene stays for the other tests.
-  const auto scene = std::make_shared<std::unique_ptr<Scene<Rig>>>();
-  const auto setup = [=] {
-    *scene = std::make_unique<Scene<Rig>>();
-    return (*scene)->Setup(count);
-  };
-  const auto add = [&](const char* test, GuestAddress used,
-                       std::function<double(Scene<Rig>&)> run) {
-    Register(name(test), [=](benchmark::State& state) {
-      const OnCore first(0);
-      if (!*scene) setup();
-      (*scene)->Begin(used);
-      Measure(state, [&] { return run(**scene); });
-      (*scene)->End();
-    })->UseRealTime();
-  };
-  add("map", kQuietPage, [](auto& s) { return s.Map(); });
-  add("unmap", kQuietPage, [](auto& s) { return s.Unmap(kFrameSize); });
-  add("unmap-2m", kQuietPage, [](auto& s) { return s.Unmap(2_MiB); });
-  add("move-active", kMoverHome, [](auto& s) { return s.Move(); });
-  add("move-inactive", kQuietPage, [](auto& s) { return s.Move(); });
-  Register(name("setup"),
-           [=](benchmark::State& state) {
-             const OnCore first(0);
-             Measure(state, setup);
-           })
-      ->UseRealTime()
-      ->Repetitions(quick ? 1 : 3);
+double TakeStep(Scene<Rig>& scene, Step step) {
+  if (step == Step::kMap) return scene.Map();
+  if (step == Step::kMove) return scene.Move();
+  return scene.Unmap(step == Step::kUnmap ? kFrameSize : 2_MiB);
 }
 
-double Nanoseconds(const Results& results, const std::string& row, const char* side) {
-  return results.Get(row + "/" + side, "ns");
+// Setting up takes seconds at worst, so the tests that have the same area share a scene.
+template <typename Rig>
+using Scenes = std::map<uint64_t, std::unique_ptr<Scene<Rig>>>;
+
+template <typename Rig>
+void RunTest(benchmark::State& state, const Test& test, size_t slots, Scenes<Rig>& scenes) {
+  const OnCore first(0);
+  std::unique_ptr<Scene<Rig>>& scene = scenes[test.tested_size];
+  const auto set_up = [&] {
+    scene = std::make_unique<Scene<Rig>>(test.tested_size, slots);
+    return scene->Setup();
+  };
+  if (test.step == Step::kSetup) return Measure(state, set_up);
+  if (!scene) set_up();
+  scene->Begin(test.company);
+  Measure(state, [&] { return TakeStep(*scene, test.step); });
+  scene->End();
 }
 
-void AddRows(const Results& results, const std::string& prefix, Table& table) {
-  for (const Test& test : kTests) {
-    for (size_t i = 0; i < kSlotCounts.size(); ++i) {
-      const std::string name = fmt::format("{}{}/{}", prefix, test.name, kSlotCounts[i]);
-      const bool has_target = prefix.empty() && i + 1 == kSlotCounts.size();
-      table.rows.push_back({name, Nanoseconds(results, name, "ours"),
-                            Nanoseconds(results, name, "before"), "ns", Better::kLower,
-                            has_target ? test.target : std::nullopt,
-                            fmt::format("{}", test.published_gain[i])});
+template <typename Rig>
+void RegisterSide(const std::string& prefix, const char* side, bool quick) {
+  for (size_t column = 0; column < kSlotCounts.size(); ++column) {
+    const auto scenes = std::make_shared<Scenes<Rig>>();
+    for (const Test& test : kTests) {
+      auto* registered = Register(prefix + test.NameAt(column) + "/" + side,
+                                  [&test, column, scenes](benchmark::State& state) {
+                                    RunTest<Rig>(state, test, test.SlotsAt(column), *scenes);
+                                  });
+      registered->UseRealTime();
+      if (test.step == Step::kSetup) registered->Repetitions(quick ? 1 : 3);
     }
   }
 }
 
-void ChartCosts(const Results& results) {
-  Chart chart = {"Bookkeeping: nanoseconds per operation, against slots", {}, {}};
-  for (const size_t count : kSlotCounts) {
-    chart.labels.push_back(std::to_string(count));
-    chart.positions.push_back(std::log(count));
-  }
-  for (size_t i = 0; i < kTests.size(); ++i) {
-    for (const char* side : {"before", "ours"}) {
-      Series series = {fmt::format("{}, {}", kTests[i].name, side), {}, i, side[0] == 'b'};
-      for (const size_t count : kSlotCounts) {
-        series.values.push_back(
-            Nanoseconds(results, fmt::format("{}/{}", kTests[i].name, count), side));
-      }
-      chart.series.push_back(series);
-    }
-  }
-  WriteChart("memslot", chart);
+Row CostsOf(const Results& results, const std::string& name) {
+  return {.name = name,
+          .ours = results.Get(name + "/ours", "ns"),
+          .baseline = results.Get(name + "/before", "ns"),
+          .unit = "ns"};
 }
 
 }  // namespace
 
-void RegisterPublishedTests(bool quick) {
-  for (const size_t count : kSlotCounts) {
-    RegisterSide<BookkeepingRig<ArraySlots>>("", "before", count, quick);
-    RegisterSide<BookkeepingRig<GuestMemory>>("", "ours", count, quick);
-    RegisterSide<KvmRig<ArraySlots>>("kvm/", "before", count, quick);
-    RegisterSide<KvmRig<GuestMemory>>("kvm/", "ours", count, quick);
-  }
+void RegisterBookkeeping(bool quick) {
+  RegisterSide<BookkeepingRig<ArraySlots>>("", "before", quick);
+  RegisterSide<BookkeepingRig<GuestMemory>>("", "ours", quick);
+}
+
+void RegisterEndToEnd(bool quick) {
+  RegisterSide<KvmRig<ArraySlots>>("kvm/", "before", quick);
+  RegisterSide<KvmRig<GuestMemory>>("kvm/", "ours", quick);
 }
 
 std::vector<Table> TabulatePublishedTests(const Results& results) {
@@ -202,18 +120,52 @@ std::vector<Table> TabulatePublishedTests(const Results& results) {
       "End to end",
       "The same with a real vCPU on the host's KVM. Both sides make the same system calls,\n"
       "so the kernel's share is equal, and only the bookkeeping differs."};
-  AddRows(results, "", alone);
-  AddRows(results, "kvm/", on_kvm);
+  for (const Test& test : kTests) {
+    for (size_t column = 0; column < kSlotCounts.size(); ++column) {
+      const double published = test.published_gain[column];
+      Row& bookkeeping = alone.rows.emplace_back(CostsOf(results, test.NameAt(column)));
+      Row& end_to_end = on_kvm.rows.emplace_back(CostsOf(results, "kvm/" + test.NameAt(column)));
+      bookkeeping.target = column >= kFirstLargeCount ? published : 1;
+      bookkeeping.published = end_to_end.published = fmt::format("{}", published);
+    }
+  }
 
   Table growth = {"Growth",
                   "Our cost of a change at 32,764 slots; the baseline is our own at 509."};
   for (const std::string test : {"setup", "move-active", "move-inactive"}) {
-    growth.rows.push_back({test + "/32764-vs-509", Nanoseconds(results, test + "/32764", "ours"),
-                           Nanoseconds(results, test + "/509", "ours"), "ns", Better::kLower,
-                           1.0 / 3});
+    growth.rows.push_back({.name = test + "/32764-vs-509",
+                           .ours = CostsOf(results, test + "/32764").ours,
+                           .baseline = CostsOf(results, test + "/509").ours,
+                           .unit = "ns",
+                           .target = 1.0 / 3});
   }
-  ChartCosts(results);
   return {alone, on_kvm, growth};
 }
 
-}  // namespace kvmcore::bench
+Table GainsBesidePublished(const Results& results) {
+  Table table = GainsTable("Scalable memslots", "The bookkeeping alone, against the sorted array.");
+  Chart chart = GainsChart("Memslots: gain over the sorted array, against slots");
+  for (const size_t count : kSlotCounts) {
+    chart.labels.push_back(std::to_string(count));
+    chart.positions.push_back(std::log(count));
+  }
+  for (size_t colour = 0; colour < kTests.size(); ++colour) {
+    const Test& test = kTests[colour];
+    Series ours = {.name = test.name, .values = {}, .colour = colour};
+    for (size_t column = 0; column < kSlotCounts.size(); ++column) {
+      const double gain = CostsOf(results, test.NameAt(column)).ratio();
+      ours.values.push_back(gain);
+      table.rows.push_back(
+          GainRow("memslot/" + test.NameAt(column), gain, test.published_gain[column]));
+    }
+    chart.series.push_back(ours);
+    chart.series.push_back({.name = "published",
+                            .values = {test.published_gain.begin(), test.published_gain.end()},
+                            .colour = colour,
+                            .dashed = true});
+  }
+  WriteChart("memslot", chart);
+  return table;
+}
+
+}  // namespace kvmcore::bench::memslot

@@ -24,32 +24,37 @@ class BookkeepingRig {
   Slots& slots() { return slots_; }
   const HostMemory& boot_ram() const { return boot_ram_; }
 
-  // Keeps a reader looking up `address`, each time in a new read-side section, until `Rest`.
-  void Use(GuestAddress address) {
+  // Keeps a reader looking up the pages of `range`, each in a new read-side section, until `Rest`.
+  void Use(GuestRange range) {
     std::latch running(1);
     const OnCore second(1);
-    reader_ = std::jthread([&, address](const std::stop_token& stop) {
+    reader_ = std::jthread([&, range](const std::stop_token& stop) {
       running.count_down();
-      while (!stop.stop_requested()) benchmark::DoNotOptimize(slots_.View().Find(FrameOf(address)));
+      Cache cache{};
+      while (!stop.stop_requested()) LookUp(range, cache);
     });
     running.wait();
   }
   void Rest() { reader_ = {}; }
 
   // The look-ups that the guest's faults on `range` would make.
-  void BeginTouching(GuestRange range) {
-    for (Gfn gfn = FrameOf(range.start); gfn < FrameOf(range.end()); gfn = gfn + 1) {
-      benchmark::DoNotOptimize(slots_.View().Find(gfn, cache_));
-    }
-  }
+  void BeginTouching(GuestRange range) { LookUp(range, cache_); }
   void FinishTouching() {}
   void Populate(GuestRange /*range*/) {}
   void Discard(const HostMemory& /*pages*/, uint64_t /*offset*/, uint64_t /*size*/) {}
 
  private:
+  using Cache = std::conditional_t<std::is_same_v<Slots, GuestMemory>, SlotCache, size_t>;
+
+  void LookUp(GuestRange range, Cache& cache) const {
+    for (Gfn gfn = FrameOf(range.start); gfn < FrameOf(range.end()); gfn = gfn + 1) {
+      benchmark::DoNotOptimize(slots_.View().Find(gfn, cache));
+    }
+  }
+
   const HostMemory boot_ram_ = Must(HostMemory::Anonymous(2_MiB));
   Slots slots_;
-  std::conditional_t<std::is_same_v<Slots, GuestMemory>, SlotCache, size_t> cache_{};
+  Cache cache_{};
   std::jthread reader_;
 };
 
@@ -74,9 +79,9 @@ class KvmRig {
   // Must be the first of `slots()`, as KVM already has it under number 0.
   const HostMemory& boot_ram() const { return boot_ram_; }
 
-  void Use(GuestAddress address) {
+  void Use(GuestRange range) {
     life_.Resume();
-    toucher_->Touch({address, kFrameSize});
+    toucher_->Touch(range);
   }
   void Rest() {
     toucher_->Touch({});

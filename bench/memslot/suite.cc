@@ -3,13 +3,14 @@
 namespace kvmcore::bench {
 
 void RegisterBenchmarks(bool quick) {
-  RegisterPublishedTests(quick);
-  RegisterLookups();
+  memslot::RegisterBookkeeping(quick);
+  memslot::RegisterEndToEnd(quick);
+  memslot::RegisterLookups();
 }
 
 std::vector<Table> Tabulate(const Results& results) {
-  std::vector<Table> tables = TabulatePublishedTests(results);
-  for (Table& table : TabulateLookups(results)) tables.push_back(std::move(table));
+  std::vector<Table> tables = memslot::TabulatePublishedTests(results);
+  for (Table& table : memslot::TabulateLookups(results)) tables.push_back(std::move(table));
   return tables;
 }
 

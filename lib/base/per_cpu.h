@@ -2,11 +2,11 @@
 // migrate or be preempted at any moment, so `T` must still be thread-safe.
 #pragma once
 
-#include <sched.h>
 #include <sys/rseq.h>
 #include <sys/sysinfo.h>
 
 #include <bit>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -23,11 +23,13 @@ class PerCpu {
   std::span<T> all() const { return copies_; }
 
  private:
-  // What sched_getcpu() does, without the call.
+  // What sched_getcpu() does, without the call. Where the kernel does not keep the number there,
+  // threads are spread by their addresses instead.
   static unsigned CurrentCpu() {
     const auto* area = static_cast<const char*>(__builtin_thread_pointer()) + __rseq_offset;
     const auto cpu = static_cast<int>(reinterpret_cast<const volatile rseq*>(area)->cpu_id);
-    return cpu >= 0 ? cpu : sched_getcpu();
+    if (cpu >= 0) [[likely]] return cpu;
+    return reinterpret_cast<uintptr_t>(area) * 0x9e37'79b9'7f4a'7c15 >> 48;
   }
 
   const unsigned mask_ = std::bit_ceil(static_cast<unsigned>(get_nprocs_conf())) - 1;

@@ -11,23 +11,25 @@ FlatIndex::FlatIndex() : firsts_{0} {
   RebuildDirectory();
 }
 
-void FlatIndex::Put(const Entry& entry) {
-  const size_t index = LeafOf(entry.start);
+void FlatIndex::Put(uint64_t start, const Entry& entry) {
+  const size_t index = LeafOf(start);
   Leaf& leaf = *leaves_[index];
-  size_t at = leaf.Floor(entry.start);
-  if (leaf.starts[at] != entry.start) {
+  size_t at = leaf.Floor(start);
+  if (leaf.starts[at] != start) {
     if (leaf.size == kLeafSize) {
-      Split(index);
-      Put(entry);
+      // Slots are mostly added in rising order, and halving would leave every leaf half empty.
+      const bool appends = index + 1 == leaves_.size() && at + 1 == kLeafSize;
+      Split(index, appends ? kLeafSize - 4 : kLeafSize / 2);
+      Put(start, entry);
       return;
     }
-    if (leaf.starts[at] < entry.start) ++at;
+    if (leaf.starts[at] < start) ++at;
     ++leaf.size;
     std::shift_right(leaf.starts.begin() + at, leaf.starts.begin() + leaf.size, 1);
     std::shift_right(leaf.entries.begin() + at, leaf.entries.begin() + leaf.size, 1);
   }
   // Only the first leaf can get a new first entry, and `firsts_[0]` does not follow it.
-  leaf.starts[at] = entry.start;
+  leaf.starts[at] = start;
   leaf.entries[at] = entry;
   NoteIfFew();
 }
@@ -49,6 +51,29 @@ void FlatIndex::Erase(uint64_t start) {
   NoteIfFew();
 }
 
+const FlatIndex::Entry* FlatIndex::SearchUp(uint64_t address, Test stop_at) const {
+  address = std::min(address, kNever - 1);
+  size_t index = LeafOf(address);
+  for (size_t at = leaves_[index]->Floor(address); index < leaves_.size(); ++index, at = 0) {
+    const Leaf& leaf = *leaves_[index];
+    for (; at < leaf.size; ++at) {
+      if (stop_at(leaf.entries[at])) return &leaf.entries[at];
+    }
+  }
+  return nullptr;
+}
+
+const FlatIndex::Entry* FlatIndex::SearchDown(uint64_t address, Test stop_at) const {
+  address = std::min(address, kNever - 1);
+  for (size_t index = LeafOf(address) + 1; index-- > 0;) {
+    const Leaf& leaf = *leaves_[index];
+    for (size_t at = std::min(leaf.Floor(address) + 1, leaf.size); at-- > 0;) {
+      if (stop_at(leaf.entries[at])) return &leaf.entries[at];
+    }
+  }
+  return nullptr;
+}
+
 void FlatIndex::Leaf::MoveTail(size_t from, Leaf& other) {
   for (size_t i = from; i < size; ++i, ++other.size) {
     other.starts[other.size] = std::exchange(starts[i], kNever);
@@ -57,9 +82,9 @@ void FlatIndex::Leaf::MoveTail(size_t from, Leaf& other) {
   size = from;
 }
 
-void FlatIndex::Split(size_t leaf) {
+void FlatIndex::Split(size_t leaf, size_t kept) {
   auto upper = std::make_unique<Leaf>();
-  leaves_[leaf]->MoveTail(kLeafSize / 2, *upper);
+  leaves_[leaf]->MoveTail(kept, *upper);
   const auto after = static_cast<ptrdiff_t>(leaf + 1);
   firsts_.insert(firsts_.begin() + after, upper->starts[0]);
   leaves_.insert(leaves_.begin() + after, std::move(upper));

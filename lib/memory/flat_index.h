@@ -21,6 +21,8 @@
 #include <memory>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 namespace kvmcore {
 
 struct SlotNode;
@@ -29,25 +31,34 @@ class FlatIndex {
  public:
   // Enough of a slot to translate without touching it.
   struct Entry {
-    uint64_t start = 0;
     uint64_t reach = 0;  // How many bytes the host may access.
     std::byte* host = nullptr;
-    const SlotNode* slot = nullptr;
+    SlotNode* slot = nullptr;
+  };
+  struct Found {
+    uint64_t offset;  // Of the address from the entry's start. It wraps around if that is higher.
+    const Entry& entry;
   };
 
   FlatIndex();
 
   // Adds an entry, or replaces the one with the same start.
-  void Put(const Entry& entry);
+  void Put(uint64_t start, const Entry& entry);
   void Erase(uint64_t start);
 
   // The last entry that starts at or below `address`. Failing that, some other or an empty one.
-  const Entry& Floor(uint64_t address) const {
+  [[gnu::always_inline]] Found Floor(uint64_t address) const {
     address = std::min(address, kNever - 1);
-    if (few_) return few_->entries[few_->Floor<kFew>(address)];
+    if (few_) return few_->At(few_->Floor<kFew>(address), address);
     const Leaf& leaf = *leaves_[LeafOf(address)];
-    return leaf.entries[leaf.Floor(address)];
+    return leaf.At(leaf.Floor(address), address);
   }
+
+  // These go through the entries from `Floor(address)`, up or down, and return the first that
+  // `stop_at` accepts, or null.
+  using Test = absl::FunctionRef<bool(const Entry&)>;
+  const Entry* SearchUp(uint64_t address, Test stop_at) const;
+  const Entry* SearchDown(uint64_t address, Test stop_at) const;
 
  private:
   static constexpr uint64_t kNever = ~uint64_t{0};
@@ -67,6 +78,9 @@ class FlatIndex {
                       (starts[at + 3 * step] <= address));
       }
       return at;
+    }
+    Found At(size_t index, uint64_t address) const {
+      return {.offset = address - starts[index], .entry = entries[index]};
     }
     // Moves the entries from `from` onward to the end of `other`.
     void MoveTail(size_t from, Leaf& other);
@@ -90,7 +104,7 @@ class FlatIndex {
     return at + (firsts_[at + 1] <= address);
   }
 
-  void Split(size_t leaf);
+  void Split(size_t leaf, size_t kept);
   bool MergeIfSparse(size_t left);
   bool NoteFirst(size_t leaf);
   void RebuildDirectory();

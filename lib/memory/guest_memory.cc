@@ -16,8 +16,6 @@ GuestMemory::GuestMemory(const GuestMemoryOptions& options)
 
 GuestMemory::~GuestMemory() = default;
 
-MemoryView GuestMemory::View() const { return {*slots_, *latch_}; }
-
 absl::StatusOr<Pin> GuestMemory::PinRange(GuestRange range, Access access) {
   ASSIGN_OR_RETURN(Pin pin, pins_->Acquire({&range, 1}, access));
   pins_->Populate(pin);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kvmcore/memory/guest_memory.h"
 #include "memory/slot_table.h"
 
 namespace kvmcore {
@@ -24,19 +25,23 @@ void VisitValid(const SlotSet& slots, Range<Address> range, MemoryView::SlotVisi
 }  // namespace
 
 MemoryView::MemoryView(const SlotTable& table, const FailureLatch& latch)
-    : section_(table.Enter()), set_(table.active()), latch_(latch) {}
+    : section_(table.Enter()),
+      set_(table.active()),
+      generation_(set_.generation()),
+      latch_(latch) {}
+
+MemoryView GuestMemory::View() const { return {*slots_, *latch_}; }
 
 const Slot* MemoryView::Find(Gfn gfn) const { return set_.FindValid(ClampedAddress(gfn)); }
 
-const Slot* MemoryView::Find(Gfn gfn, SlotCache& cache) const {
-  const GuestAddress address = ClampedAddress(gfn);
-  // The generation comes first: the slot of an older one may have been freed.
-  if (cache.generation_ != set_.generation() || !cache.slot_ ||
-      !cache.slot_->range().Contains(address)) {
-    cache.generation_ = set_.generation();
-    cache.slot_ = set_.FindValid(address);
-  }
-  return cache.slot_;
+const Slot* MemoryView::Refill(Gfn gfn, SlotCache& cache) const {
+  const Slot* slot = Find(gfn);
+  if (slot == nullptr) return nullptr;
+  cache.generation_ = generation_;
+  cache.slot_ = slot;
+  cache.first_frame_ = FrameOf(slot->address).value();
+  cache.frames_ = slot->host.size() / kFrameSize;
+  return slot;
 }
 
 const Slot* MemoryView::Find(SlotId id) const {
@@ -58,7 +63,6 @@ void MemoryView::ForEachSlot(HostRange range, SlotVisitor visit) const {
   VisitValid(set_, range, visit);
 }
 
-uint64_t MemoryView::generation() const { return set_.generation(); }
 size_t MemoryView::slot_count() const { return set_.size(); }
 uint64_t MemoryView::total_bytes() const { return set_.total_bytes(); }
 

@@ -12,19 +12,14 @@ std::shared_ptr<DirtyBitmap> BitmapFor(const Slot& slot, const SlotNode* older) 
   return older && older->dirty ? older->dirty : std::make_shared<DirtyBitmap>(slot.host.size());
 }
 
+SlotNode* SlotOf(const FlatIndex::Entry* entry) { return entry != nullptr ? entry->slot : nullptr; }
+
 }  // namespace
 
 SlotNode::SlotNode(Slot slot, const SlotNode* older, bool is_invalid)
-    : Slot(std::move(slot)), dirty(BitmapFor(*this, older)), invalid(is_invalid) {
-  for (GuestLink& link : by_guest) {
-    link.end = range().end();
-    link.slot = this;
-  }
-  for (HostLink& link : by_host) {
-    link.start = host.range().start.value();
-    link.end = host.range().end().value();
-    link.slot = this;
-  }
+    : Slot(std::move(slot)), invalid(is_invalid), dirty(BitmapFor(*this, older)) {
+  HostLink<0>::start = HostLink<1>::start = host.range().start.value();
+  HostLink<0>::end = HostLink<1>::end = host.range().end().value();
 }
 
 void SlotSet::Replace(SlotNode* before, SlotNode* after) {
@@ -42,27 +37,22 @@ void SlotSet::Replace(SlotNode* before, SlotNode* after) {
   }
 }
 
-void SlotSet::ReplaceByGuest(SlotNode* before, SlotNode* after) {
-  if (before && after && before->address == after->address) {
-    by_guest_.replace_node(by_guest_.iterator_to(before->by_guest[side_]), after->by_guest[side_]);
-  } else {
-    if (before) by_guest_.erase(by_guest_.iterator_to(before->by_guest[side_]));
-    if (before) flat_.Erase(before->address.value());
-    if (after) by_guest_.insert(after->by_guest[side_]);
-  }
+void SlotSet::ReplaceByGuest(const SlotNode* before, SlotNode* after) {
+  const bool stays = before && after && before->address == after->address;
+  if (before && !stays) by_guest_.Erase(before->address.value());
   if (!after) return;
   const uint64_t reach = after->invalid || after->flags.kvm_only ? 0 : after->host.size();
-  flat_.Put(
-      {.start = after->address.value(), .reach = reach, .host = after->host.data(), .slot = after});
+  by_guest_.Put(after->address.value(),
+                {.reach = reach, .host = after->host.data(), .slot = after});
 }
 
 void SlotSet::ReplaceByHost(SlotNode* before, SlotNode* after) {
   if (!before) {
-    by_host_.Insert(after->by_host[side_]);
+    by_host_.Insert(LinkOf(*after));
   } else if (!after) {
-    by_host_.Erase(before->by_host[side_]);
+    by_host_.Erase(LinkOf(*before));
   } else {
-    by_host_.Replace(before->by_host[side_], after->by_host[side_]);
+    by_host_.Replace(LinkOf(*before), LinkOf(*after));
   }
 }
 
@@ -93,14 +83,12 @@ uint32_t SlotSet::NextNumber() const {
 }
 
 const SlotNode* SlotSet::NearestValid(GuestAddress address) const {
-  const auto first_valid = [](auto link, const auto& end) -> const SlotNode* {
-    link = std::find_if(link, end, [](const auto& other) { return !other.slot->invalid; });
-    return link == end ? nullptr : link->slot;
-  };
-  const auto split = by_guest_.upper_bound(address);
-  const SlotNode* above = first_valid(split, by_guest_.end());
-  const SlotNode* below =
-      first_valid(std::reverse_iterator(split), std::reverse_iterator(by_guest_.begin()));
+  const SlotNode* above = SlotOf(by_guest_.SearchUp(address.value(), [&](const auto& entry) {
+    return !entry.slot->invalid && entry.slot->range().end() > address;
+  }));
+  const SlotNode* below = SlotOf(by_guest_.SearchDown(address.value(), [&](const auto& entry) {
+    return !entry.slot->invalid && entry.slot->range().end() <= address;
+  }));
   if (!above || !below) return above ? above : below;
   const uint64_t gap_above = std::max(above->address, address) - address;
   return gap_above <= address - below->range().end() ? above : below;
@@ -112,8 +100,8 @@ SlotNode* SlotSet::Find(SlotId id) const {
 }
 
 SlotNode* SlotSet::FirstEndingAfter(GuestAddress address) const {
-  const auto link = by_guest_.upper_bound(address);
-  return link == by_guest_.end() ? nullptr : link->slot;
+  return SlotOf(by_guest_.SearchUp(
+      address.value(), [&](const auto& entry) { return entry.slot->range().end() > address; }));
 }
 
 }  // namespace kvmcore

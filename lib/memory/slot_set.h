@@ -7,8 +7,6 @@
 #include <span>
 #include <vector>
 
-#include <boost/intrusive/set.hpp>
-
 #include "base/interval_tree.h"
 #include "kvmcore/memory/slot.h"
 #include "memory/dirty_bitmap.h"
@@ -16,18 +14,12 @@
 
 namespace kvmcore {
 
-// A slot with the links that put it in both sets. All but the links is immutable.
-struct SlotNode : Slot {
-  struct GuestLink : boost::intrusive::set_base_hook<
-                         boost::intrusive::optimize_size<true>,
-                         boost::intrusive::link_mode<boost::intrusive::normal_link>> {
-    GuestAddress end;
-    SlotNode* slot = nullptr;
-  };
-  struct HostLink : Interval {
-    SlotNode* slot = nullptr;
-  };
+// What puts a slot in the tree of one of the two sets.
+template <size_t kSide>
+struct HostLink : Interval {};
 
+// A slot with the links that put it in both sets. All but the links is immutable.
+struct SlotNode : HostLink<0>, HostLink<1>, Slot {
   // `older` is the version of the slot that this one follows, if there is one.
   SlotNode(Slot slot, const SlotNode* older, bool is_invalid = false);
   SlotNode(const SlotNode&) = delete;
@@ -38,12 +30,10 @@ struct SlotNode : Slot {
     if (dirty) dirty->Mark(bytes.data() - host.data(), bytes.size());
   }
 
-  // Present while the slot is logged, and shared by its versions.
-  const std::shared_ptr<DirtyBitmap> dirty;
   // A placeholder for a slot that is being deleted or moved. Readers take it for a hole.
   const bool invalid;
-  std::array<GuestLink, 2> by_guest;
-  std::array<HostLink, 2> by_host;
+  // Present while the slot is logged, and shared by its versions.
+  const std::shared_ptr<DirtyBitmap> dirty;
 };
 
 // Some of a slot's bytes, or none.
@@ -63,16 +53,15 @@ class SlotSet {
   uint32_t NextNumber() const;
 
   // The bytes from `address` to the end of its slot, if the host may access them.
-  Piece Translate(GuestAddress address) const {
-    const FlatIndex::Entry& entry = flat_.Floor(address.value());
-    const uint64_t offset = address.value() - entry.start;
+  [[gnu::always_inline]] Piece Translate(GuestAddress address) const {
+    const auto [offset, entry] = by_guest_.Floor(address.value());
     if (offset >= entry.reach) return {};
     return {entry.slot, {entry.host + offset, entry.reach - offset}};
   }
 
   const SlotNode* FindValid(GuestAddress address) const {
-    const FlatIndex::Entry& entry = flat_.Floor(address.value());
-    if (address.value() - entry.start < entry.reach) return entry.slot;
+    const auto [offset, entry] = by_guest_.Floor(address.value());
+    if (offset < entry.reach) return entry.slot;
     const SlotNode* slot = entry.slot;
     return slot && !slot->invalid && slot->range().Contains(address) ? slot : nullptr;
   }
@@ -84,16 +73,15 @@ class SlotSet {
 
   template <typename Visitor>
   void ForEach(GuestRange range, const Visitor& visit) const {
-    for (auto link = by_guest_.upper_bound(range.start);
-         link != by_guest_.end() && link->slot->range().Overlaps(range); ++link) {
-      visit(*link->slot);
-    }
+    by_guest_.SearchUp(range.start.value(), [&](const FlatIndex::Entry& entry) {
+      if (entry.slot->range().Overlaps(range)) visit(*entry.slot);
+      return entry.slot->range().end() >= range.end();
+    });
   }
-
   template <typename Visitor>
   void ForEach(HostRange range, const Visitor& visit) const {
     by_host_.ForEachOverlap(range.start.value(), range.end().value(),
-                            [&](const SlotNode::HostLink& link) { visit(*link.slot); });
+                            [&](const Interval& link) { visit(NodeOf(link)); });
   }
 
   // After the host has written `range`, for every slot that maps any of it.
@@ -107,13 +95,16 @@ class SlotSet {
   void set_generation(uint64_t generation) { generation_ = generation; }
 
  private:
-  // Slots never overlap in the guest, so their ends are ordered as their starts are.
-  struct End {
-    using type = GuestAddress;
-    GuestAddress operator()(const SlotNode::GuestLink& link) const { return link.end; }
-  };
+  Interval& LinkOf(SlotNode& node) const {
+    if (side_ == 0) return static_cast<HostLink<0>&>(node);
+    return static_cast<HostLink<1>&>(node);
+  }
+  const SlotNode& NodeOf(const Interval& link) const {
+    if (side_ == 0) return static_cast<const SlotNode&>(static_cast<const HostLink<0>&>(link));
+    return static_cast<const SlotNode&>(static_cast<const HostLink<1>&>(link));
+  }
 
-  void ReplaceByGuest(SlotNode* before, SlotNode* after);
+  void ReplaceByGuest(const SlotNode* before, SlotNode* after);
   void ReplaceByHost(SlotNode* before, SlotNode* after);
   void ReplaceByNumber(const SlotNode* before, SlotNode* after);
 
@@ -122,9 +113,8 @@ class SlotSet {
   size_t size_ = 0;
   uint64_t total_bytes_ = 0;
   int logged_ = 0;  // Slots that have a dirty bitmap.
-  FlatIndex flat_;  // The same as `by_guest_`, in a form that is faster to search.
-  boost::intrusive::set<SlotNode::GuestLink, boost::intrusive::key_of_value<End>> by_guest_;
-  IntervalTree<SlotNode::HostLink> by_host_;
+  FlatIndex by_guest_;
+  IntervalTree<Interval> by_host_;
   // Numbers are dense, so the hash table by id needs no hash function and has no collisions.
   std::vector<SlotNode*> by_number_;
   // A stack, so that undoing changes in reverse restores the order in which numbers are given out.

@@ -9,7 +9,7 @@ add_link_options(-static)
 add_custom_target(guests)
 
 # These are programs for a Linux guest.
-foreach(name exchange memcheck)
+foreach(name exchange memcheck ring)
   add_executable(${name} linux/${name}.cc)
   add_dependencies(guests ${name})
 endforeach()

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "mmu/switch_model.h"
 #include "support/cap.h"
 #include "support/files.h"
 #include "support/testing.h"
@@ -156,6 +157,30 @@ TEST(SimCr3, SaysWhatIsWrong) {
   EXPECT_EQ(SimCr3({"--entries", "1,2,3,4,5,6", "--shadow-pages", "8,9,10,11,12,13"}).status, 2);
   EXPECT_THAT(SimCr3({"--workload", "hackbench-40", "--csv", "/dev/full"}).err,
               HasSubstr("No space left"));
+}
+
+TEST(Cr3Model, RememberedSwitchesCountAsRealOnesDo) {
+  for (uint32_t seed = 0; seed < 16; ++seed) {
+    SCOPED_TRACE(seed);
+    const Cr3Scenario scenario = {.mode = ShadowMode::kNoPageCache,
+                                  .shadow_pages = seed % 4 == 0 ? 12U : 64U,
+                                  .tlb_survives_exits = seed % 2 == 1};
+    const auto remembering = Must(shadow::SwitchModel::Create(scenario));
+    const auto plodding = Must(shadow::SwitchModel::Create(scenario, /*remembers=*/false));
+    std::minstd_rand random(seed + 1);
+    for (int step = 0; step < 2000; ++step) {
+      const auto some_task = [&] { return static_cast<uint32_t>(random() % 6); };
+      TaskSwitch event = {.cpu = step > 1800 ? some_task() % 2 : 0, .next = some_task()};
+      if (random() % 50 == 0) event.ended = some_task();
+      Must(remembering->Switch(event));
+      Must(plodding->Switch(event));
+      ASSERT_EQ(remembering->CountsByCpu(), plodding->CountsByCpu()) << step;
+    }
+    const bool has_room = scenario.shadow_pages == 64;
+    if (has_room) {
+      EXPECT_LT(remembering->shadow_pages_created(), plodding->shadow_pages_created());
+    }
+  }
 }
 
 }  // namespace

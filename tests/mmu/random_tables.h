@@ -26,14 +26,15 @@ class RandomTables {
   // If it lands in a table, it is on an entry that is in use.
   VirtualAddress Address() {
     uint64_t bits = 0;
-    for (int field = 0; field <= kRootLevel; ++field) bits = bits << 9 | kIndices[random_() % 3];
-    return Canonical(bits * sizeof(Pte));
+    for (int field = 0; field <= kMaxLevels; ++field) bits = bits << 9 | kIndices[random_() % 3];
+    return k64Bit.Canonical(bits * sizeof(Pte));
   }
 
   Pte Entry() {
     Pte entry = AddressOf(Frame()).value() | (random_() & (kAccessed | kDirty | kGlobal));
     if (OneIn(10))
-      entry = (entry & ~kAddress) | kLarge | random_() % 2 * SpanAt(2) | random_() % 2 * kLargePat;
+      entry = (entry & ~kAddress) | kLarge | random_() % 2 * k64Bit.SpanAt(2) |
+              random_() % 2 * kLargePat;
     if (OneIn(40)) entry |= kLarge;             // Misaligned.
     if (OneIn(40)) entry |= uint64_t{1} << 33;  // Outside memory.
     for (const Pte right : {kPresent, kWritable, kUser}) entry |= OneIn(12) ? 0 : right;

@@ -110,7 +110,7 @@ TEST(Cr3Holes, FlushesFoldIntoOne) {
     for (uint64_t table = 1; table <= 3; ++table) {
       guest.cpu.Access(Guest::At(Guest::kC + table), {.write = true});
     }
-    guest.FrameAt(SpanAt(kRootLevel) / kFrameSize);  // Makes tables of all three.
+    guest.FrameAt(k64Bit.SpanAt(kMaxLevels) / kFrameSize);  // Makes tables of all three.
     return guest.cpu.counts().tlb_flushes;
   };
   EXPECT_EQ(flushes({}), 1);

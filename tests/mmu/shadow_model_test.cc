@@ -20,14 +20,14 @@ void CheckAccess(GuestMemory& memory, RandomTables& tables, Cpu& cpu) {
   const VirtualAddress address = tables.Address();
   const bool write = tables.OneIn(8);
   const Intent intent = {write, tables.OneIn(2), !write && tables.OneIn(4)};
-  const auto direct = WalkGuest(memory.View(), cpu.cr3(), address);
+  const auto direct = WalkGuest(memory.View(), k64Bit, cpu.cr3(), address);
   const auto target = cpu.Access(address, intent);
   if (!direct || !Allows(*direct, intent) || direct->target >= kvmcore::Page(1024)) {
     ASSERT_FALSE(target);
     return;
   }
   ASSERT_EQ(target, direct->target);
-  for (int level = direct->leaf_level; level <= kRootLevel; ++level) {
+  for (int level = direct->leaf_level; level <= kMaxLevels; ++level) {
     ASSERT_TRUE(Peek(memory, direct->steps[level].where) & kAccessed);
   }
   const GuestWalk::Step leaf = direct->steps[direct->leaf_level];

@@ -34,6 +34,8 @@ class SlotCache {
   friend class MemoryView;
   uint64_t generation_ = 0;
   const Slot* slot_ = nullptr;
+  uint64_t first_frame_ = 0;
+  uint64_t frames_ = 0;
 };
 
 // Made by `GuestMemory::View`.
@@ -61,7 +63,10 @@ class MemoryView {
 
   // Null if there is no such slot. No look-up finds a slot that is being deleted or moved.
   const Slot* Find(Gfn gfn) const;
-  const Slot* Find(Gfn gfn, SlotCache& cache) const;
+  const Slot* Find(Gfn gfn, SlotCache& cache) const {
+    const bool is_in_it = gfn.value() - cache.first_frame_ < cache.frames_;
+    return is_in_it && cache.generation_ == generation_ ? cache.slot_ : Refill(gfn, cache);
+  }
   const Slot* Find(SlotId id) const;
   // In a hole, the nearer neighbour. Null only if there are no slots.
   const Slot* FindNearest(Gfn gfn) const;
@@ -73,7 +78,7 @@ class MemoryView {
   void ForEachSlot(HostRange range, SlotVisitor visit) const;
 
   // Grows with every change. Two views of a memory with one generation have the same slots.
-  uint64_t generation() const;
+  uint64_t generation() const { return generation_; }
   size_t slot_count() const;
   uint64_t total_bytes() const;  // In all of the slots.
 
@@ -81,9 +86,11 @@ class MemoryView {
   friend class GuestMemory;
   friend struct MemoryInternals;
   MemoryView(const SlotTable& table, const FailureLatch& latch);
+  const Slot* Refill(Gfn gfn, SlotCache& cache) const;
 
   ReadSection section_;
   const SlotSet& set_;
+  const uint64_t generation_;
   const FailureLatch& latch_;
 };
 

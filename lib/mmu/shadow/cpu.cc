@@ -63,10 +63,11 @@ void Cpu::ExitForCr3(Gfn root) {
     roots_.Empty(0);
     pool_.FreeTree(*root_);
   }
-  Page* page = pool_.Find({root, kRootLevel});
+  const Role role = {.gfn = root, .level = pool_.format().root_level};
+  Page* page = pool_.Find(role);
   if (page == nullptr) {
     counts_.pages_recycled += pool_.MakeRoom(1);
-    page = &pool_.Create({root, kRootLevel});
+    page = &pool_.Create(role);
   }
   page->writes_since_use = 0;
   std::optional<size_t> slot = roots_.Find(page->address());
@@ -92,7 +93,7 @@ void Cpu::Unpin(Page& root) {
 }
 
 std::optional<GuestAddress> Cpu::Access(VirtualAddress address, Intent intent) {
-  if (address != Canonical(address.value())) return std::nullopt;
+  if (address != pool_.format().Canonical(address.value())) return std::nullopt;
   Enter(false);
   const Pte leaf = Translate(address, intent);
   return intent.AllowedBy(leaf) ? TargetOf(leaf, address) : ExitForFault(address, intent);
@@ -101,7 +102,7 @@ std::optional<GuestAddress> Cpu::Access(VirtualAddress address, Intent intent) {
 Pte Cpu::Translate(VirtualAddress address, Intent intent) {
   Pte leaf = tlb_.Find(address);
   if (!intent.AllowedBy(leaf)) {
-    leaf = WalkShadow(*root_, address);
+    leaf = WalkShadow(pool_.format(), *root_, address);
     tlb_.Fill(address, leaf);
   }
   return leaf;
@@ -146,7 +147,7 @@ void Cpu::Publish(size_t slot, const cr3_page::Pair& pair) {
   const MemoryView memory = memory_.View();
   GuestAddress page = shared_->physical;
   if (!fixes_.exchange_physical_addresses) {
-    const std::optional<GuestWalk> walk = WalkGuest(memory, cr3(), shared_->mapped);
+    const std::optional<GuestWalk> walk = WalkGuest(memory, pool_.format(), cr3(), shared_->mapped);
     if (!walk) return;
     page = walk->target;
   }

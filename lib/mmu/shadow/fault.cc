@@ -19,7 +19,7 @@ Pte GlobalBit(const GuestWalk& walk) { return walk.steps[walk.leaf_level].entry 
 
 Role RoleAt(const GuestWalk& walk, int level) {
   if (level >= walk.leaf_level) return {FrameOf(walk.steps[level].where), level};
-  const GuestAddress start(AlignDown(walk.target.value(), SpanAt(level + 1)));
+  const GuestAddress start(AlignDown(walk.target.value(), walk.format.SpanAt(level + 1)));
   return {.gfn = FrameOf(start), .level = level, .splinter = true, .global = GlobalBit(walk) != 0};
 }
 
@@ -27,7 +27,8 @@ Role RoleAt(const GuestWalk& walk, int level) {
 
 Fault HandleFault(const MemoryView& memory, Pool& pool, Page& root, VirtualAddress address,
                   Intent intent) {
-  std::optional<GuestWalk> walk = WalkGuest(memory, root.role.gfn, address);
+  const Format format = pool.format();
+  std::optional<GuestWalk> walk = WalkGuest(memory, format, root.role.gfn, address);
   if (!walk || !intent.AllowedBy(walk->rights) || memory.Translate(walk->target).empty()) {
     return {Fault::kGuest};
   }
@@ -37,17 +38,23 @@ Fault HandleFault(const MemoryView& memory, Pool& pool, Page& root, VirtualAddre
                  pool.MakeRoom(kPagesPerFault)};
 
   Page* page = &root;
-  for (int level = kRootLevel; level > 1; --level) {
+  for (int level = format.root_level; level > 1; --level) {
     page->writes_since_use = 0;
-    Entry& entry = page->entries[IndexAt(address, level)];
+    Entry& entry = page->entries[format.IndexAt(address, level)];
     const Role role = RoleAt(*walk, level - 1);
-    if (!(entry.bits & kPresent)) fault.cause = Fault::kShadow;
+    const bool is_linked = (entry.bits & kPresent) != 0;
+    if (!is_linked) fault.cause = Fault::kShadow;
+    if (is_linked && entry.child->role == role) {
+      entry.bits = RightsAt(*walk, level);
+      page = entry.child;
+      continue;
+    }
     page = pool.Find(role);
     if (page == nullptr) page = &pool.Create(role);
     Pool::Link(entry, *page, RightsAt(*walk, level));
   }
   page->writes_since_use = 0;
-  Entry& leaf = page->entries[IndexAt(address, 1)];
+  Entry& leaf = page->entries[format.IndexAt(address, 1)];
   pool.Map(leaf, FrameOf(walk->target), RightsAt(*walk, 1) | GlobalBit(*walk));
 
   if (intent.write && !(leaf.bits & kWritable)) {

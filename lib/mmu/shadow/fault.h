@@ -7,7 +7,7 @@
 namespace kvmcore::shadow {
 
 // The most pages that one fault adds.
-inline constexpr uint32_t kPagesPerFault = kRootLevel - 1;
+inline constexpr uint32_t kPagesPerFault = kMaxLevels - 1;
 
 struct Fault {
   enum Cause : uint8_t {

@@ -17,9 +17,6 @@ constexpr std::array<uint64_t, Cr3Scenario::kMaxRegions> kRegions = {
     0x5555'5540'0000, 0x7fff'ffe0'0000, 0x7fc0'0000'0000};
 constexpr uint64_t kMaxTablesPerTask = 9;
 
-constexpr GuestAddress EntryFor(VirtualAddress address, Gfn table, int level) {
-  return AddressOf(table) + IndexAt(address, level) * sizeof(Pte);
-}
 constexpr Pte kKernelHalf = AddressOf(kDirectMapTable).value() | kPresent | kWritable | kAccessed;
 
 }  // namespace
@@ -35,10 +32,10 @@ absl::Status GuestKernel::Boot(GuestMemory& memory, const Cr3Scenario& scenario)
   const MemoryView view = memory.View();
   for (uint64_t start = 0; start < size; start += 1_GiB) {
     RETURN_IF_ERROR(
-        view.Store(EntryFor(kDirectMap + start, kDirectMapTable, 3),
+        view.Store(k64Bit.EntryFor(kDirectMap + start, kDirectMapTable, 3),
                    start | kPresent | kWritable | kAccessed | kDirty | kLarge | kGlobal));
   }
-  return view.Store(EntryFor(kDirectMap, kKernelRoot, kRootLevel), kKernelHalf);
+  return view.Store(k64Bit.EntryFor(kDirectMap, kKernelRoot, k64Bit.root_level), kKernelHalf);
 }
 
 GuestKernel::GuestKernel(GuestMemory& memory, const Cr3Scenario& scenario)
@@ -71,11 +68,11 @@ AddressSpace GuestKernel::Build(Cpu& cpu) {
     return bits;
   };
   space.root = Allocate(space);
-  add(EntryFor(kDirectMap, space.root, kRootLevel), kKernelHalf);
+  add(k64Bit.EntryFor(kDirectMap, space.root, k64Bit.root_level), kKernelHalf);
   for (const Use& page : user_pages_) {
     Gfn table = space.root;
-    for (int level = kRootLevel; level > 0; --level) {
-      const GuestAddress entry = EntryFor(page.address, table, level);
+    for (int level = k64Bit.root_level; level > 0; --level) {
+      const GuestAddress entry = k64Bit.EntryFor(page.address, table, level);
       Pte bits = memory_.View().Load<Pte>(entry).value_or(0);
       if (bits == 0) bits = add(entry, AddressOf(Allocate(space)).value() | kAllRights);
       table = FrameOf(GuestAddress(bits & kAddress));

@@ -18,13 +18,19 @@ struct GuestWalk {
   // Does to the tables what a CPU would on an access. Returns whether any bit was missing.
   bool SetAccessedAndDirty(const MemoryView& memory, bool write);
 
-  std::array<Step, kRootLevel + 1> steps;  // By level, from `leaf_level` up.
+  Format format;
+  std::array<Step, kMaxLevels + 1> steps;  // By level, from `leaf_level` up.
   int leaf_level;
   Pte rights;
   GuestAddress target;
 };
 
 // Nothing if an entry is absent, has a reserved bit set or lies outside memory. Changes no entry.
-std::optional<GuestWalk> WalkGuest(const MemoryView& memory, Gfn root, VirtualAddress address);
+std::optional<GuestWalk> WalkGuest(const MemoryView& memory, Format format, Gfn root,
+                                   VirtualAddress address);
+
+// An entry outside memory reads as absent, and a write to it is lost.
+Pte ReadEntry(const MemoryView& memory, Format format, GuestAddress where);
+void WriteEntry(const MemoryView& memory, Format format, GuestAddress where, Pte entry);
 
 }  // namespace kvmcore::shadow

@@ -1,8 +1,8 @@
 // One shadow table, and the lists that lead back to its entries.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <vector>
 
 #include <boost/intrusive/list.hpp>
 
@@ -21,10 +21,11 @@ using List = boost::intrusive::list<T, boost::intrusive::base_hook<Member<Tag>>,
 struct Page;
 
 // A leaf holds a guest frame's number, as if guest memory lay at host address zero. Any other entry
-// holds the address of a `Page` in this process.
+// has only its rights, and a child.
 struct Entry : Member<struct OfTarget>, Member<struct OfPage> {
   Pte bits = 0;
-  Page* page = nullptr;
+  Page* child = nullptr;
+  Page* page = nullptr;  // That it is in.
 };
 
 // What a page stands for. One guest table has a shadow for each level at which it is used.
@@ -38,30 +39,33 @@ struct Role {
   bool operator==(const Role&) const = default;
 };
 
-struct alignas(kFrameSize) Page : Member<struct OfFrame>, Member<struct OfPool> {
-  static Page& At(Pte link) {
-    return *reinterpret_cast<Page*>(link & kAddress);  // NOLINT(performance-no-int-to-ptr)
+struct Page : Member<struct OfFrame>, Member<struct OfPool> {
+  explicit Page(Format format) : entries(format.entries_per_table()) {
+    for (Entry& entry : entries) entry.page = this;
   }
+  Page(const Page&) = delete;
+  Page& operator=(const Page&) = delete;
+
   Pte address() const { return reinterpret_cast<uintptr_t>(this); }
 
   Role role = {};
   uint32_t pins = 0;
   uint32_t writes_since_use = 0;
-  std::array<Entry, kEntriesPerTable> entries;
+  std::vector<Entry> entries;
   List<Entry, OfPage> present;
   List<Entry, OfTarget> parents;
 };
 
 // What a CPU finds by walking from `root`: a leaf with the rights of the whole walk, or 0.
-inline Pte WalkShadow(const Page& root, VirtualAddress address) {
+inline Pte WalkShadow(Format format, const Page& root, VirtualAddress address) {
   const Page* page = &root;
   Pte rights = kAllRights;
-  for (int level = kRootLevel;; --level) {
-    const Pte entry = page->entries[IndexAt(address, level)].bits;
-    if (!(entry & kPresent)) return 0;
-    rights = Narrow(rights, entry);
-    if (level == 1) return (entry & (kAddress | kGlobal)) | rights;
-    page = &Page::At(entry);
+  for (int level = format.root_level;; --level) {
+    const Entry& entry = page->entries[format.IndexAt(address, level)];
+    if (!(entry.bits & kPresent)) return 0;
+    rights = Narrow(rights, entry.bits);
+    if (level == 1) return (entry.bits & (kAddress | kGlobal)) | rights;
+    page = entry.child;
   }
 }
 

@@ -22,8 +22,16 @@ void Clear(Entry& entry) {
 
 }  // namespace
 
+Pool::Frame& Pool::FrameAt(Gfn gfn) {
+  constexpr size_t kBlockSize = std::tuple_size_v<FrameBlock>;
+  const size_t block = gfn.value() / kBlockSize;
+  if (block >= frames_.size()) frames_.resize(block + 1);
+  if (!frames_[block]) frames_[block] = std::make_unique<FrameBlock>();
+  return (*frames_[block])[gfn.value() % kBlockSize];
+}
+
 Page* Pool::Find(const Role& role) {
-  List<Page, OfFrame>& shadows = frames_[role.gfn.value()].shadows;
+  List<Page, OfFrame>& shadows = FrameAt(role.gfn).shadows;
   const auto found = std::ranges::find(shadows, role, &Page::role);
   return found == shadows.end() ? nullptr : &*found;
 }
@@ -44,17 +52,15 @@ uint32_t Pool::MakeRoom(uint32_t pages) {
 }
 
 Page& Pool::Create(const Role& role) {
-  if (free_.empty()) {
-    Page& fresh = pages_.emplace_back();
-    for (Entry& entry : fresh.entries) entry.page = &fresh;
-    free_.push_back(&fresh);
-  }
+  if (free_.empty()) free_.push_back(&pages_.emplace_back(format_));
+  ++used_;
+  ++created_;
   Page& page = *free_.back();
   free_.pop_back();
   page.role = role;
   page.writes_since_use = 0;
   oldest_first_.push_back(page);
-  Frame& frame = frames_[role.gfn.value()];
+  Frame& frame = FrameAt(role.gfn);
   frame.shadows.push_back(page);
   if (Protects(page)) WriteProtect(frame);
   return page;
@@ -66,13 +72,14 @@ void Pool::Free(Page& page) {
   page.Member<OfFrame>::unlink();
   page.Member<OfPool>::unlink();
   free_.push_back(&page);
+  --used_;
   ++flushes_;
 }
 
 void Pool::FreeTree(Page& page) {
   if (page.pins != 0 || !page.parents.empty()) return;
   while (page.role.level > 1 && !page.present.empty()) {
-    Page& child = Page::At(page.present.front().bits);
+    Page& child = *page.present.front().child;
     Clear(page.present.front());
     FreeTree(child);
   }
@@ -80,14 +87,15 @@ void Pool::FreeTree(Page& page) {
 }
 
 void Pool::Link(Entry& entry, Page& child, Pte rights) {
-  Set(entry, child.address() | rights);
+  Set(entry, rights);
+  entry.child = &child;
   child.parents.push_back(entry);
 }
 
 void Pool::Map(Entry& leaf, Gfn gfn, Pte bits) {
   Set(leaf, AddressOf(gfn).value() | (bits & ~kWritable));
   if (!(bits & kWritable)) return;
-  Frame& frame = frames_[gfn.value()];
+  Frame& frame = FrameAt(gfn);
   if (std::ranges::any_of(frame.shadows, [&](const Page& page) { return Protects(page); })) return;
   leaf.bits |= kWritable;
   frame.writers.push_back(leaf);
@@ -105,19 +113,19 @@ void Pool::FlushFor(const Entry& leaf) {
   uint64_t address = 0;
   for (const Entry* entry = &leaf;; entry = &entry->page->parents.front()) {
     const Page& page = *entry->page;
-    address += (entry - page.entries.data()) * SpanAt(page.role.level);
-    if (page.role.level == kRootLevel) break;
+    address += (entry - page.entries.data()) * format_.SpanAt(page.role.level);
+    if (IsRoot(page)) break;
     if (page.parents.empty()) return;  // Cutting it off flushed already.
     if (&page.parents.front() != &page.parents.back() && fixes_.flush_every_alias) {
       ++flushes_;
       return;
     }
   }
-  for (PoolUser* user : users_) user->InvalidateTlb(Canonical(address));
+  for (PoolUser* user : users_) user->InvalidateTlb(format_.Canonical(address));
 }
 
 void Pool::NoteWrite(GuestAddress address) {
-  List<Page, OfFrame>& shadows = frames_[FrameOf(address).value()].shadows;
+  List<Page, OfFrame>& shadows = FrameAt(FrameOf(address)).shadows;
   for (auto next = shadows.begin(); next != shadows.end();) {
     Page& page = *next++;
     if (!Protects(page)) continue;
@@ -130,7 +138,7 @@ void Pool::NoteWrite(GuestAddress address) {
         continue;
       }
     }
-    Entry& entry = page.entries[address.value() % kFrameSize / sizeof(Pte)];
+    Entry& entry = page.entries[address.value() % kFrameSize / format_.entry_size()];
     if (!(entry.bits & kPresent)) continue;
     if (page.role.level == 1) {
       FlushFor(entry);

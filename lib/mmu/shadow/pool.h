@@ -5,9 +5,10 @@
 // 3. A pinned page is never freed.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
-#include <unordered_map>
+#include <memory>
 #include <vector>
 
 #include "mmu/shadow/fixes.h"
@@ -26,7 +27,10 @@ class PoolUser {
 
 class Pool {
  public:
-  Pool(uint32_t capacity, const Fixes& fixes) : capacity_(capacity), fixes_(fixes) {}
+  Pool(uint32_t capacity, const Fixes& fixes, Format format = k64Bit)
+      : capacity_(capacity), fixes_(fixes), format_(format) {}
+
+  Format format() const { return format_; }
 
   void Add(PoolUser& user) { users_.push_back(&user); }
 
@@ -46,7 +50,8 @@ class Pool {
 
   // Counts the requests to flush every TLB, so that a CPU can answer several with one flush.
   uint64_t flushes() const { return flushes_; }
-  uint32_t used() const { return pages_.size() - free_.size(); }
+  uint32_t used() const { return used_; }
+  uint64_t created() const { return created_; }  // Ever.
 
  private:
   struct Frame {
@@ -54,8 +59,12 @@ class Pool {
     List<Entry, OfTarget> writers;  // The reverse map.
   };
 
+  using FrameBlock = std::array<Frame, 512>;
+
+  Frame& FrameAt(Gfn gfn);
+  bool IsRoot(const Page& page) const { return page.role.level == format_.root_level; }
   bool Protects(const Page& page) const {
-    return !page.role.splinter && (fixes_.protect_roots || page.role.level != kRootLevel);
+    return !page.role.splinter && (fixes_.protect_roots || !IsRoot(page));
   }
   void WriteProtect(Frame& frame);
   void FlushFor(const Entry& leaf);
@@ -63,11 +72,14 @@ class Pool {
 
   const uint32_t capacity_;
   const Fixes fixes_;
+  const Format format_;
   std::vector<PoolUser*> users_;
   std::deque<Page> pages_;
   std::vector<Page*> free_;
   List<Page, OfPool> oldest_first_;
-  std::unordered_map<uint64_t, Frame> frames_;
+  std::vector<std::unique_ptr<FrameBlock>> frames_;  // Each block is made when it is first needed.
+  uint32_t used_ = 0;
+  uint64_t created_ = 0;
   uint64_t flushes_ = 0;
 };
 

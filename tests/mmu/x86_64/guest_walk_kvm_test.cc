@@ -35,7 +35,7 @@ TEST(GuestWalk, AgreesWithKvmTranslate) {
     }
     Poke(memory, AddressOf(tables.Frame()) + tables.Address().value() % kFrameSize, tables.Entry());
     const VirtualAddress address = tables.Address();
-    const auto ours = WalkGuest(memory.View(), FrameOf(GuestAddress(state.cr3)), address);
+    const auto ours = WalkGuest(memory.View(), k64Bit, FrameOf(GuestAddress(state.cr3)), address);
     ++by_leaf_level[ours ? ours->leaf_level : 0];
     if (ours && ours->leaf_level == 3 && !has_1g_pages) continue;
     kvm_translation theirs{};
