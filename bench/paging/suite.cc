@@ -59,12 +59,14 @@ struct Work {
   uint64_t one_page_in = 1;      // More than 1 picks pages at random.
   bool against_mapping = false;  // And writes.
   size_t threads = 1;            // More than 1 also makes the source slow.
+  bool baseline_reads = false;   // Each page, where it otherwise has the whole file mapped in.
 };
 
 constexpr std::array kWorks = {
     Work{"sequential", 10},
     Work{.name = "sequential-vs-mmap", .target = 1.5, .against_mapping = true},
     Work{.name = "scattered", .target = 1, .one_page_in = 100},
+    Work{.name = "scattered-vs-read", .target = 1, .one_page_in = 100, .baseline_reads = true},
     Work{.name = "slow-source", .target = 10, .one_page_in = 256, .threads = 16},
 };
 
@@ -120,9 +122,12 @@ void Baseline(benchmark::State& state, const Work& work, const CachedFile& file)
     return;
   }
   madvise(mapping.data(), mapping.size(), MADV_POPULATE_READ);  // Before the clock starts.
+  std::vector<std::byte> page(kFrameSize);
   const SimpleHandler handler(file.size, [&](uint64_t offset) {
     if (work.threads > 1) SlowSource::Wait();
-    return mapping.data() + offset;
+    if (!work.baseline_reads) return mapping.data() + offset;
+    Must(ReadAll(file.fd.get(), file.path, offset, page));
+    return page.data();
   });
   Touch(state, work, handler.host());
 }
