@@ -19,10 +19,18 @@ int Ask(const std::string& socket, const ControlRequest& request) {
   return status.ok() ? kSuccess : Fail(status);
 }
 
-int AskForSnapshot(const std::string& socket, const std::string& directory, bool diff, bool raw) {
-  const nlohmann::json body = {{"directory", std::filesystem::absolute(directory).native()},
-                               {"diff", diff},
-                               {"format", raw ? "raw" : "packed"}};
+struct SnapshotFlags {
+  std::string directory;
+  bool diff = false;
+  bool raw = false;
+  bool with_disks = false;
+};
+
+int AskForSnapshot(const std::string& socket, const SnapshotFlags& flags) {
+  nlohmann::json body = {{"directory", std::filesystem::absolute(flags.directory).native()},
+                         {"diff", flags.diff},
+                         {"format", flags.raw ? "raw" : "packed"}};
+  if (flags.with_disks) body["with_disks"] = true;  // An older vmm does not know the key.
   auto answer = std::async(std::launch::async, kvmcore::CallControl, socket,
                            ControlRequest{"PUT", "/kvmcore/snapshot", Body(body)});
   {
@@ -61,9 +69,7 @@ void AddCtl(CLI::App& app, int& status) {
   struct Flags {
     std::string socket;
     uint64_t size = 0;
-    std::string directory;
-    bool diff = false;
-    bool raw = false;
+    SnapshotFlags snapshot;
   };
   const auto flags = std::make_shared<Flags>();
   CLI::App& ctl = *app.add_subcommand("ctl", "Control a running guest")->require_subcommand(1);
@@ -102,13 +108,13 @@ void AddCtl(CLI::App& app, int& status) {
       ->required();
   CLI::App& snapshot =
       *ctl.add_subcommand("snapshot", "Save the guest, which then goes on")->fallthrough();
-  snapshot.add_option("DIR", flags->directory)->check(FileName())->required();
-  snapshot.add_flag("--diff", flags->diff,
+  snapshot.add_option("DIR", flags->snapshot.directory)->check(FileName())->required();
+  snapshot.add_flag("--diff", flags->snapshot.diff,
                     "Only what has changed since its last snapshot or restore");
-  snapshot.add_flag("--raw", flags->raw, "As a sparse image, and not packed");
-  snapshot.callback([flags, &status] {
-    status = AskForSnapshot(flags->socket, flags->directory, flags->diff, flags->raw);
-  });
+  snapshot.add_flag("--raw", flags->snapshot.raw, "As a sparse image, and not packed");
+  snapshot.add_flag("--with-disks", flags->snapshot.with_disks,
+                    "All of every disk too, and not only the overlays");
+  snapshot.callback([flags, &status] { status = AskForSnapshot(flags->socket, flags->snapshot); });
   AddStats(ctl, {flags, &flags->socket}, status);
 }
 

@@ -36,6 +36,32 @@ std::vector<std::string> SocketsOf(const MachineConfig& config) {
   return sockets;
 }
 
+// As --disk takes it.
+std::string FlagFor(const kvmcore::DiskConfig& disk) {
+  std::string flag = disk.path.empty() ? "(in the snapshot)" : disk.path.native();
+  if (disk.read_only) flag += ",ro";
+  if (disk.overlay) flag += ",overlay";
+  if (disk.backing_files) flag += ",backing-files";
+  return flag;
+}
+
+absl::StatusOr<kvmcore::DiskConfig> ChooseDisk(const Snapshot& snapshot, const DiskExport& what) {
+  const std::vector<kvmcore::SnapshotDisk> held = snapshot.info().disks;
+  if (what.id.empty() && held.size() != 1) {
+    return absl::InvalidArgumentError(
+        held.empty()
+            ? "the snapshot holds no disk; give a disk an overlay, or save with --with-disks"
+            : "the snapshot holds several disks; choose one with --disk ID");
+  }
+  const std::string id = what.id.empty() ? held[0].id : what.id;
+  const std::vector<kvmcore::DiskConfig> disks = snapshot.config().disks;
+  const auto found = std::ranges::find(disks, id, &kvmcore::DiskConfig::id);
+  kvmcore::DiskConfig disk =
+      found != disks.end() ? *found : kvmcore::DiskConfig{.path = {}, .id = id};
+  if (!what.base.empty()) disk.path = what.base;
+  return disk;
+}
+
 ordered_json Describe(const Snapshot& snapshot) {
   const kvmcore::SnapshotInfo info = snapshot.info();
   const MachineConfig config = snapshot.config();
@@ -48,10 +74,16 @@ ordered_json Describe(const Snapshot& snapshot) {
                       {"format", info.format == kvmcore::MemoryFormat::kRaw ? "raw" : "packed"},
                       {"data_bytes", info.data_bytes},
                       {"stored_bytes", info.stored_bytes}};
-  for (const char* list : {"parents", "disks", "networks"}) all[list] = ordered_json::array();
+  for (const char* list : {"parents", "disks", "held_disks", "networks"})
+    all[list] = ordered_json::array();
   for (const auto& parent : info.parents) all["parents"].push_back(parent.native());
-  for (const kvmcore::DiskConfig& disk : config.disks) {
-    all["disks"].push_back(disk.path.native() + (disk.read_only ? ",ro" : ""));
+  for (const kvmcore::DiskConfig& disk : config.disks) all["disks"].push_back(FlagFor(disk));
+  for (const kvmcore::SnapshotDisk& disk : info.disks) {
+    all["held_disks"].push_back({{"id", disk.id},
+                                 {"size_bytes", disk.size},
+                                 {"stands_alone", disk.stands_alone},
+                                 {"data_bytes", disk.data_bytes},
+                                 {"stored_bytes", disk.stored_bytes}});
   }
   for (const auto& card : config.networks) all["networks"].push_back(BackendOf(card));
   all["sockets"] = SocketsOf(config);
@@ -59,7 +91,14 @@ ordered_json Describe(const Snapshot& snapshot) {
 }
 
 void PrintRow(const std::string& key, const ordered_json& value) {
-  if (key.ends_with("_bytes")) {
+  if (key == "held_disks") {
+    const auto size = [&](const char* field) {
+      return kvmcore::FormatSize(value[field].get<uint64_t>());
+    };
+    fmt::print("{:<14}{}: {} of {}, stored in {}\n", "holds",
+               absl::Utf8SafeCHexEscape(value["id"].get<std::string>()), size("data_bytes"),
+               size("size_bytes"), size("stored_bytes"));
+  } else if (key.ends_with("_bytes")) {
     fmt::print("{:<14}{}\n", key.substr(0, key.find('_')),
                kvmcore::FormatSize(value.get<uint64_t>()));
   } else {
@@ -94,6 +133,18 @@ int VerifySnapshot(const SnapshotName& name, bool json) {
   }();
   if (json) PrintJson({{"intact", status.ok()}, {"problem", std::string(status.message())}});
   if (!json && status.ok()) fmt::print("the snapshot is intact\n");
+  return status.ok() ? kSuccess : Fail(status);
+}
+
+int ExportDisk(const SnapshotName& name, const DiskExport& what) {
+  const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());
+  if (!snapshot.ok()) return Fail(snapshot.status());
+  const absl::StatusOr<kvmcore::DiskConfig> disk = ChooseDisk(*snapshot, what);
+  if (!disk.ok()) return Fail(disk.status());
+  const absl::Status status = [&] {
+    ProgressLine line("exporting");
+    return snapshot->ExportDisk(*disk, what.file, std::ref(line));
+  }();
   return status.ok() ? kSuccess : Fail(status);
 }
 

@@ -26,4 +26,11 @@ int ShowSnapshot(const SnapshotName& name, bool json);
 int VerifySnapshot(const SnapshotName& name, bool json);
 int MergeSnapshot(const SnapshotName& name, const SnapshotName& to, kvmcore::MemoryFormat format);
 
+struct DiskExport {
+  std::filesystem::path file;
+  std::string id;              // May be empty if the snapshot holds only one disk.
+  std::filesystem::path base;  // Empty if it is where it was.
+};
+int ExportDisk(const SnapshotName& name, const DiskExport& what);
+
 }  // namespace vmm

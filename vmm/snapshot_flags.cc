@@ -26,6 +26,19 @@ void AddSnapshot(CLI::App& app, int& status) {
   add("info", "Say what a snapshot holds and needs", ShowSnapshot);
   add("verify", "Read and check all of it, and its parents", VerifySnapshot);
 
+  const auto what = std::make_shared<DiskExport>();
+  CLI::App& export_disk =
+      *snapshot.add_subcommand("export-disk", "Write a disk that it holds as a raw image");
+  AddSnapshotName(export_disk, *name);
+  export_disk.add_option("FILE", what->file, "A new file for the image")
+      ->check(FileName())
+      ->required();
+  export_disk.add_option("--disk", what->id, "Which disk, if it holds several")->type_name("ID");
+  export_disk.add_option("--base", what->base, "The disk's base image, if that has moved")
+      ->type_name("FILE")
+      ->check(FileName());
+  export_disk.callback([=, &status] { status = ExportDisk(*name, *what); });
+
   CLI::App& merge =
       *snapshot.add_subcommand("merge", "Write a diff and its parents as one snapshot");
   AddSnapshotName(merge, *name);

@@ -4,6 +4,7 @@ namespace kvmcore {
 
 void AsyncIo::Start(std::unique_ptr<IoJob> job, const Transfer& transfer) {
   if (!ring_ || transfer.fd < 0 || ring_->full()) {
+    job->OnTransferEnd(/*whole=*/false);
     Start(std::move(job));
     return;
   }
@@ -11,6 +12,7 @@ void AsyncIo::Start(std::unique_ptr<IoJob> job, const Transfer& transfer) {
   ring_->Queue(transfer, [this, queued = job.release()](bool whole) {
     --in_flight_;
     std::unique_ptr<IoJob> ended(queued);
+    ended->OnTransferEnd(whole);
     if (whole) {
       ended->End(absl::OkStatus());
     } else {

@@ -16,6 +16,9 @@ class IoJob {
   // Does all of the job, on a thread that may block.
   virtual absl::Status Run() = 0;
   virtual void End(const absl::Status& result) = 0;
+  // For a job that was started with a transfer. It comes before `Run`, which follows unless
+  // `whole`.
+  virtual void OnTransferEnd(bool /*whole*/) {}
 };
 
 // Must be idle when it is destroyed.

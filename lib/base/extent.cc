@@ -8,16 +8,24 @@
 
 namespace kvmcore {
 
+Extent Widen(Extent extent, uint64_t alignment) {
+  const uint64_t start = AlignDown(extent.offset, alignment);
+  return {.offset = start, .size = AlignUp(extent.end(), alignment) - start};
+}
+
+void Extend(std::vector<Extent>& extents, Extent next) {
+  if (extents.empty() || extents.back().end() < next.offset) {
+    extents.push_back(next);
+    return;
+  }
+  Extent& last = extents.back();
+  last.size = std::max(last.end(), next.end()) - last.offset;
+}
+
 std::vector<Extent> Coalesce(std::vector<Extent> extents) {
   std::ranges::sort(extents, {}, &Extent::offset);
   std::vector<Extent> joined;
-  for (const Extent& extent : extents) {
-    if (joined.empty() || extent.offset > joined.back().end()) {
-      joined.push_back(extent);
-    } else {
-      joined.back().size = std::max(joined.back().end(), extent.end()) - joined.back().offset;
-    }
-  }
+  for (const Extent& extent : extents) Extend(joined, extent);
   return joined;
 }
 

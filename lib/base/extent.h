@@ -15,6 +15,18 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
+inline uint64_t TotalSize(std::span<const Extent> extents) {
+  uint64_t size = 0;
+  for (const Extent& extent : extents) size += extent.size;
+  return size;
+}
+
+// The smallest extent around this one whose ends are multiples of `alignment`.
+Extent Widen(Extent extent, uint64_t alignment);
+
+// Adds to a list an extent that begins no sooner than its last.
+void Extend(std::vector<Extent>& extents, Extent next);
+
 // Makes a list of extents that are in any order, and may overlap.
 std::vector<Extent> Coalesce(std::vector<Extent> extents);
 

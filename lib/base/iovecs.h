@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include <absl/container/inlined_vector.h>
@@ -30,6 +31,29 @@ void ForEachPart(std::span<const iovec> buffers, uint64_t offset, uint64_t size,
     size -= taken;
   }
 }
+
+inline uint64_t TotalSize(std::span<const iovec> buffers) {
+  uint64_t size = 0;
+  for (const iovec& buffer : buffers) size += buffer.iov_len;
+  return size;
+}
+
+// Copies `bytes` to `offset` in the buffers, or as many as there is room for, and returns how many.
+inline size_t Scatter(std::span<const std::byte> bytes, std::span<const iovec> buffers,
+                      uint64_t offset) {
+  size_t done = 0;
+  ForEachPart(buffers, offset, bytes.size(), [&](std::span<std::byte> part) {
+    std::memcpy(part.data(), &bytes[done], part.size());
+    done += part.size();
+  });
+  return done;
+}
+
+inline void ClearBuffers(std::span<const iovec> buffers) {
+  for (const iovec& buffer : buffers) std::memset(buffer.iov_base, 0, buffer.iov_len);
+}
+
+inline Iovecs BufferOf(std::span<std::byte> bytes) { return {iovec{bytes.data(), bytes.size()}}; }
 
 inline Iovecs Slice(std::span<const iovec> buffers, uint64_t offset, uint64_t size) {
   Iovecs slice;

@@ -9,6 +9,7 @@
 
 #include <climits>
 
+#include "base/lingering.h"
 #include "kvmcore/base/poller.h"
 
 namespace kvmcore {
@@ -27,7 +28,24 @@ class PollSet final : public Poller {
 
   // Waits, calls back in the order of adding, and empties the set.
   void Wait() {
-    poll(fds_.data(), fds_.size(), timeout_);
+    Poll(timeout_);
+    CallBack();
+  }
+
+  // The same, for a thread that may wait awake.
+  void Wait(Lingering& lingering) {
+    if (timeout_ == 0) {
+      Poll(0);
+    } else if (!lingering.Await([this] { return Poll(0); })) {
+      lingering.Sleep([this] { Poll(timeout_); });
+    }
+    CallBack();
+  }
+
+ private:
+  bool Poll(int timeout_ms) { return poll(fds_.data(), fds_.size(), timeout_ms) > 0; }
+
+  void CallBack() {
     for (size_t i = 0; i < fds_.size(); ++i) {
       if (fds_[i].revents != 0) callbacks_[i](fds_[i].revents);
     }
@@ -36,7 +54,6 @@ class PollSet final : public Poller {
     timeout_ = -1;
   }
 
- private:
   std::vector<pollfd> fds_;
   std::vector<std::function<void(int)>> callbacks_;
   int timeout_ = -1;

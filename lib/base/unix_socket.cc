@@ -4,6 +4,10 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <cstring>
+#include <utility>
+#include <vector>
+
 #include "base/status.h"
 
 namespace kvmcore {
@@ -35,6 +39,28 @@ absl::StatusOr<Fd> ConnectTo(const std::filesystem::path& path) {
   Fd fd(socket(AF_UNIX, SOCK_STREAM | kFlags, 0));
   if (fd && CallWithName(connect, fd, path)) return fd;
   return ErrnoError("cannot connect to {}", Quote(path.native()));
+}
+
+absl::Status SendWithDescriptors(const Fd& socket, std::string_view peer, std::string_view message,
+                                 std::span<const int> fds) {
+  iovec text = {.iov_base = const_cast<char*>(message.data()), .iov_len = message.size()};
+  msghdr header{};
+  header.msg_iov = &text;
+  header.msg_iovlen = 1;
+
+  std::vector<std::byte> control(CMSG_SPACE(fds.size_bytes()));
+  if (!fds.empty()) {
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+    auto* rights = reinterpret_cast<cmsghdr*>(control.data());
+    rights->cmsg_len = CMSG_LEN(fds.size_bytes());
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
+  }
+  if (std::cmp_equal(sendmsg(socket.get(), &header, MSG_NOSIGNAL), message.size()))
+    return absl::OkStatus();
+  return ErrnoError("cannot send to {}", peer);
 }
 
 absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::Create(

@@ -3,6 +3,8 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
+#include <string_view>
 
 #include <absl/status/statusor.h>
 
@@ -13,6 +15,10 @@ namespace kvmcore {
 inline constexpr size_t kMaxSocketPath = 107;
 
 absl::StatusOr<Fd> ConnectTo(const std::filesystem::path& path);
+
+// Sends a short message whole, or fails. `peer` is what errors call the other end.
+absl::Status SendWithDescriptors(const Fd& socket, std::string_view peer, std::string_view message,
+                                 std::span<const int> fds);
 
 // For its owner only. The name goes with it.
 class UnixListener {

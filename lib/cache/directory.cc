@@ -163,13 +163,20 @@ uint64_t Directory::MakeRoom(uint64_t wanted) const {
   return size_ - std::min(size_, taken);
 }
 
+uint64_t Directory::Wanted(const Request& request, const Entry& entry, Room room) const {
+  if (room == Room::kNone) return 0;
+  if (room != Room::kModest) return Lacking(request, entry);
+  const uint64_t most = size_ / 4 / kWindowSize;
+  return std::min(Lacking(request, entry), most - std::min(most, entry.quota()));
+}
+
 std::optional<Directory::Entries> Directory::UseAsTheyAre(std::span<const Request> requests,
                                                           Room room) const {
   Entries entries;
   uint64_t bytes = 0;
   for (const Request& request : requests) {
     std::unique_ptr<Entry> entry = OpenEntry(request.origin);
-    if (!entry || (room != Room::kNone && Lacking(request, *entry) != 0)) return std::nullopt;
+    if (!entry || Wanted(request, *entry, room) != 0) return std::nullopt;
     entry->NoteUse(request.memory_file);
     bytes += entry->quota() * kWindowSize;
     entries.push_back(std::move(entry));
@@ -203,7 +210,7 @@ absl::StatusOr<Directory::Entries> Directory::Use(std::span<const Request> reque
   const uint64_t to_evict_for = room == Room::kByEvicting ? lacking * kWindowSize : 0;
   uint64_t free_windows = MakeRoom(to_evict_for) / kWindowSize;
   for (size_t i = 0; i < entries.size(); ++i) {
-    const uint64_t granted = std::min(free_windows, Lacking(requests[i], *entries[i]));
+    const uint64_t granted = std::min(free_windows, Wanted(requests[i], *entries[i], room));
     entries[i]->set_quota(entries[i]->quota() + granted);
     free_windows -= granted;
   }

@@ -14,6 +14,7 @@ namespace kvmcore::cache {
 enum class Room : uint8_t {
   kNone,
   kIfFree,      // As for a save, which fills only the newest layer.
+  kModest,      // As for a disk, of which little may be read: what is free, up to a quarter of all.
   kByEvicting,  // Entries that nobody is using go, the least recently used first.
 };
 
@@ -50,6 +51,8 @@ class Directory {
   std::filesystem::path PathOf(const Origin& origin) const;
   // Null unless it is there and sound.
   std::unique_ptr<Entry> OpenEntry(const Origin& origin) const;
+  // How many windows the entry's quota should grow by.
+  uint64_t Wanted(const Request& request, const Entry& entry, Room room) const;
   // Nothing unless they are all there, and need no change.
   std::optional<Entries> UseAsTheyAre(std::span<const Request> requests, Room room) const;
 

@@ -57,6 +57,15 @@ json DriveJson(const DiskConfig& disk, const Settings::Drive& drive) {
           {"io_engine", kIoEngines.begin()[drive.io_engine]}};
 }
 
+json OwnDriveJson(const DiskConfig& disk) {
+  json drive = {{"drive_id", disk.id},
+                {"overlay", disk.overlay},
+                {"format", kDiskFormats.begin()[static_cast<size_t>(disk.format)]},
+                {"backing_files", disk.backing_files}};
+  if (!disk.overlay_path.empty()) drive["overlay_path"] = disk.overlay_path.native();
+  return drive;
+}
+
 json NetworkJson(const NetworkConfig& network) {
   const auto* tap = std::get_if<TapNetwork>(&network.backend);
   json card = {
@@ -123,6 +132,8 @@ std::string DescribeSettings(const Settings& settings) {
        {{"memory_limit_mib", machine.memory_limit ? json(*machine.memory_limit / 1_MiB) : json()},
         {"swap_dir", machine.swap_directory.native()},
         {"its", machine.its == ItsKind::kUser ? "user" : "kernel"}}}};
+  for (const DiskConfig& own : settings.own_drives)
+    all["kvmcore"]["drives"].push_back(OwnDriveJson(own));
   for (const DiskConfig& disk : machine.disks) {
     const auto drive = settings.drives.find(disk.id);
     all["drives"].push_back(

@@ -1,6 +1,7 @@
 #include "control/instance.h"
 
 #include "base/thread.h"
+#include "devices/block/overlay_file.h"
 
 namespace kvmcore::control {
 
@@ -22,10 +23,21 @@ const char* DescribeEnd(StopReason reason) {
   return "the machine has been stopped";
 }
 
+// A restart makes a new machine, and a guest expects to find its writes after a reboot.
+absl::Status CheckOverlaysOutlastARestart(const MachineConfig& config) {
+  for (const DiskConfig& disk : config.disks) {
+    if (!disk.overlay || OverlayFile::IsKept(disk.overlay_path)) continue;
+    return InvalidArgument("a restart would lose the overlay of disk {}; keep it with overlay=FILE",
+                           Quote(disk.id));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Instance::Instance(const ControlOptions& options)
     : id_(options.id),
+      restartable_(options.restartable),
       on_stop_(options.on_stop),
       confinement_(options),
       settings_{options.machine} {
@@ -71,7 +83,7 @@ void Instance::Keep(Settings settings) {
 
 absl::Status Instance::Boot() {
   Settings booted = settings();
-  const MachineConfig config = booted.ToBoot();
+  ASSIGN_OR_RETURN(const MachineConfig config, booted.ToBoot());
   if (config.kernel.empty()) {
     return FailedPrecondition("there is no kernel; give a boot-source first");
   }
@@ -84,6 +96,7 @@ absl::Status Instance::Boot() {
 absl::Status Instance::Start(std::unique_ptr<Machine> machine) {
   const MutexLock lock(mutex_);
   if (machine_) return FailedPrecondition("a machine has been started already");
+  if (restartable_) RETURN_IF_ERROR(CheckOverlaysOutlastARestart(machine->config()));
   if (stopped_) machine->Stop();
   RETURN_IF_ERROR(confinement_.BeforeStart(*machine));
   // No other can be made now, so this one is kept even if it fails. Its run then ends with that.

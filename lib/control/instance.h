@@ -48,6 +48,7 @@ class Instance {
   void LogTheEnd(Machine& machine);
 
   const std::string id_;
+  const bool restartable_;
   const std::function<void()> on_stop_;
   const ProcessMemory process_memory_;
   Confinement confinement_;

@@ -52,7 +52,7 @@ std::string ReadablePath(Fields& fields, const char* key) {
 
 }  // namespace
 
-MachineConfig Settings::ToBoot() const {
+absl::StatusOr<MachineConfig> Settings::ToBoot() const {
   MachineConfig config = machine;
   std::string cmdline = machine.cmdline.value_or(kDefaultBootArgs);
   if (!config.disks.empty() && drives.contains(config.disks[0].id) &&
@@ -65,6 +65,15 @@ MachineConfig Settings::ToBoot() const {
   }
   config.cmdline = cmdline;
   config.track_dirty_pages |= track_dirty_pages;
+  for (const DiskConfig& own : own_drives) {
+    const auto disk = std::ranges::find(config.disks, own.id, &DiskConfig::id);
+    if (disk == config.disks.end())
+      return InvalidArgument("kvmcore.drives: there is no drive {}", Quote(own.id));
+    disk->overlay = own.overlay;
+    disk->overlay_path = own.overlay_path;
+    disk->format = own.format;
+    disk->backing_files = own.backing_files;
+  }
   return config;
 }
 
@@ -188,6 +197,20 @@ void SetOwnOptions(Fields& fields, Settings& settings) {
   machine.memory_limit = limit ? std::optional(*limit * 1_MiB) : std::nullopt;
   machine.swap_directory = fields.Path("swap_dir").value_or(MachineConfig().swap_directory);
   machine.its = static_cast<ItsKind>(fields.Choice("its", {"kernel", "user"}).value_or(0));
+
+  settings.own_drives.clear();
+  for (Fields& drive : fields.Objects("drives")) {
+    drive.Require({"drive_id"});
+    const DiskConfig own = {
+        .path = {},
+        .id = Id(drive, "drive_id"),
+        .overlay = drive.Flag("overlay").value_or(false),
+        .overlay_path = drive.Path("overlay_path").value_or(""),
+        .format = static_cast<DiskFormat>(drive.Choice("format", kDiskFormats).value_or(0)),
+        .backing_files = drive.Flag("backing_files").value_or(false)};
+    Put(drive, "drive_id", own, settings.own_drives);
+    fields.Check(drive.Finish());
+  }
 }
 
 }  // namespace kvmcore::control

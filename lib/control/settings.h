@@ -13,6 +13,7 @@ namespace kvmcore::control {
 inline constexpr Fields::Names kCacheTypes = {"Unsafe", "Writeback"};
 inline constexpr Fields::Names kIoEngines = {"Sync", "Async"};
 inline constexpr Fields::Names kPageSizes = {"None", "Transparent", "2M"};  // As `PageSize`.
+inline constexpr Fields::Names kDiskFormats = {"detect", "raw", "qcow2"};   // As `DiskFormat`.
 inline constexpr uint64_t kMaxMebibytes = kMaxMemory / 1_MiB;
 
 struct Settings {
@@ -25,10 +26,12 @@ struct Settings {
   };
 
   // The machine to boot, with the root drive first and named on the command line.
-  MachineConfig ToBoot() const;
+  absl::StatusOr<MachineConfig> ToBoot() const;
 
   MachineConfig machine;
   std::map<std::string, Drive> drives = {};
+  // What our own section adds to some drives: only the id, and the fields for overlays and formats.
+  std::vector<DiskConfig> own_drives = {};
   bool track_dirty_pages = false;
   // In snapshots, as Firecracker does, for a machine that came from its routes or its file.
   bool keep_relative_paths = false;

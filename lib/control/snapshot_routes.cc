@@ -143,11 +143,13 @@ absl::Status SaveToDirectory(Instance& instance, Fields& fields) {
   const std::string directory = fields.Path("directory").value_or("");
   const bool is_raw = fields.Word("format", {"packed", "raw"}) == "raw";
   const bool is_diff = fields.Flag("diff").value_or(false);
+  const bool with_disks = fields.Flag("with_disks").value_or(false);
   RETURN_IF_ERROR(fields.Finish());
 
   const SaveOptions options = {.format = is_raw ? MemoryFormat::kRaw : MemoryFormat::kPacked,
                                .diff = is_diff,
-                               .keep_relative_paths = instance.settings().keep_relative_paths};
+                               .keep_relative_paths = instance.settings().keep_relative_paths,
+                               .with_disks = with_disks};
   return SaveWithProgress(instance, SnapshotFiles::In(directory), options);
 }
 

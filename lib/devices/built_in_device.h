@@ -30,6 +30,9 @@ struct Surroundings {
 
 class BuiltInDevice : public VirtioDevice {
  public:
+  // Whether another process maps the guest's memory, which must then be a memory file.
+  virtual bool shares_memory() const { return false; }
+
   // Before the device's thread starts. The rest are called on that thread.
   virtual void OnPlugged(const Surroundings& /*surroundings*/) {}
   // Brings the record that the device was opened from up to date, if it can change while it runs.

@@ -2,6 +2,7 @@
 // kind.h, and a line in machine/device_kinds.cc. docs/adding-a-device.md shows a whole one.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,10 +20,15 @@ struct NoOptions {};
 
 // What `DeviceKind::Complete` has to go by.
 struct Completion {
+  // How many queues a device gets that has not asked for a number. Each takes a descriptor.
+  uint16_t usual_queues() const { return std::min<uint32_t>(vcpus, 16); }
+
   size_t number = 0;  // Counts the machine's devices of this kind.
+  uint32_t vcpus = 1;
   uint64_t boot_memory = 0;
   uint32_t max_slots = 0;
   std::string usual_cmdline = {};  // A kind appends what Linux needs to make use of the device.
+  std::string shares_memory = {};  // A kind names here what lets another process map the memory.
 };
 
 // The flag of `vmm run` that adds a device.

@@ -22,9 +22,10 @@ absl::Status AnnounceNewGenerationId(Wiring& wiring) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<KvmMachine>> KvmMachine::OpenDevices(const MachineConfig& config) {
+absl::StatusOr<std::unique_ptr<KvmMachine>> KvmMachine::OpenDevices(
+    const MachineConfig& config, const DeviceSet::Opened& opened) {
   Blueprint blueprint = BlueprintOf(config);
-  ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(blueprint));
+  ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(blueprint, opened));
   return std::unique_ptr<KvmMachine>(
       new KvmMachine(config, std::move(blueprint), std::move(devices)));
 }
@@ -97,6 +98,7 @@ RamRequest KvmMachine::RequestForRam() {
   return {.memory = memory_,
           .size = layout_.size,
           .page_size = shape_.page_size,
+          .is_shared = devices_->sharer_of_memory().has_value(),
           .swap = host_.swap,
           .cache = host_.cache,
           .on_failure = [this](const absl::Status& error) { life_.Finish(error); },

@@ -28,6 +28,18 @@ absl::Status CheckSizes(const MachineConfig& config) {
   return absl::OkStatus();
 }
 
+// Another process keeps the pages that it has mapped, whatever we do with our own mapping.
+absl::Status CheckCanShareMemory(const MachineConfig& config, const std::string& sharer) {
+  const auto refuse = [&](const char* what) {
+    return InvalidArgument("{} does not go with {}", sharer, what);
+  };
+  if (config.memory_limit) return refuse("a memory limit");
+  if (config.balloon) return refuse("a balloon");
+  if (config.hotplug) return refuse("hotplug");
+  if (config.page_size == PageSize::kHuge) return refuse("reserved huge pages");
+  return absl::OkStatus();
+}
+
 uint32_t MaxSlots(const absl::StatusOr<Kvm>& kvm) {
   const uint32_t usual = GuestMemoryOptions().max_slots;
   return kvm.ok() ? std::min(usual, kvm->max_slots()) : usual;
@@ -62,10 +74,14 @@ absl::StatusOr<MachineConfig> Complete(MachineConfig config, const absl::StatusO
   config.memory = AlignUp(config.memory, HostPageSize());
 
   Completion completion = {
+      .vcpus = config.vcpus,
       .boot_memory = config.memory,
       .max_slots = MaxSlots(kvm),
       .usual_cmdline = fmt::format("console=ttyS0 panic=-1 {}", kWarmResetOnPanic)};
   for (const auto& kind : DeviceKinds()) RETURN_IF_ERROR(kind->Complete(config, completion));
+
+  if (!completion.shares_memory.empty())
+    RETURN_IF_ERROR(CheckCanShareMemory(config, completion.shares_memory));
 
   const std::string cmdline = config.cmdline.value_or(completion.usual_cmdline);
   config.cmdline = cmdline;

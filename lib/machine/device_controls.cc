@@ -53,7 +53,7 @@ absl::StatusOr<HotplugStatus> KvmMachine::hotplug() {
 }
 
 absl::Status KvmMachine::ReplaceDisk(const std::string& id, const std::filesystem::path& path) {
-  const std::string what = "a disk " + Quote(id);
+  const std::string what = "a disk " + Quote(id) + " that has an image";
   std::shared_ptr<const DiskBackend> old_image;
   RETURN_IF_ERROR(devices_->With<BlockDevice>(id, what, [&](const BlockDevice& disk) {
     old_image = disk.image();
@@ -62,7 +62,7 @@ absl::Status KvmMachine::ReplaceDisk(const std::string& id, const std::filesyste
   // On this thread, since the disk's may not be allowed to open files.
   ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> new_image, old_image->Reopen(path));
   return devices_->With<BlockDevice>(id, what, [&](BlockDevice& disk) {
-    disk.Replace(std::move(new_image));
+    disk.Replace(std::move(new_image), path);
     return absl::OkStatus();
   });
 }

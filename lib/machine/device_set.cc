@@ -15,22 +15,25 @@ absl::Status CheckRoom(Transport transport, size_t devices) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DeviceSet>> DeviceSet::Open(const Blueprint& blueprint) {
+absl::StatusOr<std::unique_ptr<DeviceSet>> DeviceSet::Open(const Blueprint& blueprint,
+                                                           const Opened& opened) {
   const GuestShape& shape = blueprint.shape;
   const HostBindings& host = blueprint.host;
   RETURN_IF_ERROR(CheckRoom(shape.transport, shape.devices.size() + host.embedders_devices.size()));
 
   std::unique_ptr<DeviceSet> set(new DeviceSet(shape.transport));
   for (const DeviceShape& device : shape.devices) {
-    RETURN_IF_ERROR(set->AddBuiltIn(device.key, RecordOf(device, host.devices)));
+    RETURN_IF_ERROR(set->AddBuiltIn(device.key, RecordOf(device, host.devices), opened));
   }
   for (const auto& device : host.embedders_devices) RETURN_IF_ERROR(set->AddEmbedders(device));
   return set;
 }
 
-absl::Status DeviceSet::AddBuiltIn(const DeviceKey& key, const DeviceRecord& record) {
+absl::Status DeviceSet::AddBuiltIn(const DeviceKey& key, const DeviceRecord& record,
+                                   const Opened& opened) {
   ASSIGN_OR_RETURN(const ListedKind* kind, FindKind(key.kind));
-  ASSIGN_OR_RETURN(const std::shared_ptr<BuiltInDevice> device, kind->Open(record));
+  ASSIGN_OR_RETURN(const std::shared_ptr<BuiltInDevice> device,
+                   opened.contains(key) ? opened.at(key) : kind->Open(record));
   members_.push_back({.device = device, .built_in = device.get(), .key = key, .record = record});
   return absl::OkStatus();
 }
@@ -41,6 +44,14 @@ absl::Status DeviceSet::AddEmbedders(const std::shared_ptr<VirtioDevice>& device
   }
   members_.push_back({.device = device});
   return absl::OkStatus();
+}
+
+std::optional<std::string> DeviceSet::sharer_of_memory() const {
+  for (const Member& member : members_) {
+    if (member.built_in != nullptr && member.built_in->shares_memory())
+      return member.device->Identify().name;
+  }
+  return std::nullopt;
 }
 
 uint64_t DeviceSet::max_pinned_bytes() const {

@@ -17,12 +17,18 @@ namespace kvmcore {
 
 class DeviceSet {
  public:
-  // Takes the host's files and sockets. Needs no KVM, and starts no thread.
-  static absl::StatusOr<std::unique_ptr<DeviceSet>> Open(const Blueprint& blueprint);
+  using Opened = std::map<DeviceKey, std::shared_ptr<BuiltInDevice>>;
+
+  // Takes the host's files and sockets, but for the devices that are `opened` already. Needs no
+  // KVM, and starts no thread.
+  static absl::StatusOr<std::unique_ptr<DeviceSet>> Open(const Blueprint& blueprint,
+                                                         const Opened& opened = {});
 
   // Those that the guest cannot find by itself.
   size_t mmio_devices() const { return transport_ == Transport::kMmio ? members_.size() : 0; }
   uint64_t max_pinned_bytes() const;
+  // The name of a device that lets another process map the guest's memory, if there is one.
+  std::optional<std::string> sharer_of_memory() const;
 
   // Starts their threads. `board` is not to be run once the set is gone.
   absl::Status Plug(arch::Board& board, const virtio::Environment& environment,
@@ -86,7 +92,7 @@ class DeviceSet {
 
   explicit DeviceSet(Transport transport) : transport_(transport) {}
 
-  absl::Status AddBuiltIn(const DeviceKey& key, const DeviceRecord& record);
+  absl::Status AddBuiltIn(const DeviceKey& key, const DeviceRecord& record, const Opened& opened);
   absl::Status AddEmbedders(const std::shared_ptr<VirtioDevice>& device);
   absl::Status Connect(size_t index, std::unique_ptr<virtio::Runner> runner, arch::Board& board);
   // Runs `task` on the device's thread, and then brings its record up to date.

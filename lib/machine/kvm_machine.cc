@@ -4,21 +4,6 @@
 #include "machine/device_kinds.h"
 
 namespace kvmcore {
-namespace {
-
-// A machine's disks are locked, and so are safe from any snapshot. These two files are not.
-absl::Status CheckNotBootFiles(const SnapshotFiles& files, const HostBindings& host) {
-  for (const std::filesystem::path& target : {files.state, files.memory}) {
-    std::error_code ignored;
-    if (equivalent(target, host.kernel, ignored) || equivalent(target, host.initrd, ignored)) {
-      return InvalidArgument("{} is the machine's kernel or initrd; save elsewhere",
-                             Quote(target.native()));
-    }
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 // The vCPUs and devices stop before the RAM's backing does, or they would read zeros. The vCPUs are
 // closed after it, since closing one waits for its asynchronous faults.
@@ -65,56 +50,6 @@ void KvmMachine::Stop() {
     return !life_.has_threads() && !freezer_.is_frozen() && !closing_;
   };
   if (ram_) ram_->OnStop(has_ended);
-}
-
-absl::Status KvmMachine::Save(const SnapshotFiles& files, const SaveOptions& options) {
-  RETURN_IF_ERROR(CheckNotBootFiles(files, host_));
-  ASSIGN_OR_RETURN(const auto to_cache, FreezeAndSave(files, options));
-  if (to_cache) FillCache(to_cache).IgnoreError();  // The snapshot is whole without it.
-  return absl::OkStatus();
-}
-
-// From the file, so that the two cannot differ, and while the guest runs again.
-absl::Status KvmMachine::FillCache(std::shared_ptr<snapshot::MemoryImage> saved) const {
-  if (!host_.cache || !cache::CachedImage::Suits(*saved)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto cached,
-                   cache::CachedImage::Open(*host_.cache, std::move(saved), cache::Room::kIfFree));
-  return cached->FillLayers(1, {}, [this] { return life_.CheckNotStopped(); });
-}
-
-absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> KvmMachine::FreezeAndSave(
-    const SnapshotFiles& files, const SaveOptions& options) {
-  ASSIGN_OR_RETURN(const snapshot::Id id, snapshot::NewId());
-
-  const Freeze freeze(freezer_);
-  RETURN_IF_ERROR(freeze.status());
-  ASSIGN_OR_RETURN(const SavedState state, CaptureState(options));
-  const auto unless_stopped = [this] { return life_.CheckNotStopped(); };
-  ASSIGN_OR_RETURN(const RamImage image, RamImage::Of(memory_, layout_, *ram_, unless_stopped));
-  RETURN_IF_ERROR(snapshots_.Save(image, {.id = id, .contents = Encode(state)}, files, options));
-
-  // What a guest put in the cache would be memory beyond its limit.
-  const bool fills_cache =
-      host_.cache && host_.cache->size != 0 && !host_.swap.memory_limit && !options.plain;
-  return fills_cache ? snapshots_.OpenLatest().value_or(nullptr) : nullptr;
-}
-
-absl::StatusOr<SavedState> KvmMachine::CaptureState(const SaveOptions& options) {
-  MachineConfig present = config();
-  if (!options.keep_relative_paths) {
-    for (const auto& kind : DeviceKinds()) kind->MakePathsAbsolute(present);
-  }
-  const Blueprint blueprint = BlueprintOf(present);
-  // The console's input goes on arriving. It is saved first, so that the board has its interrupt.
-  UartState console = board_.console->Save();
-  RETURN_IF_ERROR(board_.wiring->Settle());
-  ASSIGN_OR_RETURN(arch::BoardState board, board_.chipset->Save(*kvm_, board_.vcpus));
-  return SavedState{.architecture = std::string(arch::Name()),
-                    .shape = blueprint.shape,
-                    .former_bindings = blueprint.host.devices,
-                    .board = std::move(board),
-                    .console = std::move(console),
-                    .devices = devices_->Save()};
 }
 
 absl::Status KvmMachine::SendCtrlAltDel() {

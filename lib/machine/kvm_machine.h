@@ -1,5 +1,6 @@
 // The one implementation of `Machine`. It owns the parts, and hands each call to the right one.
-// assembly.cc puts them together, and device_controls.cc has the calls for particular devices.
+// assembly.cc puts them together, saving.cc takes snapshots, and device_controls.cc has the calls
+// for particular devices.
 #pragma once
 
 #include <atomic>
@@ -19,13 +20,15 @@ namespace kvmcore {
 class KvmMachine final : public Machine {
  public:
   // Begins a machine from a complete `config`. Call `Boot` or `Load` next.
-  static absl::StatusOr<std::unique_ptr<KvmMachine>> OpenDevices(const MachineConfig& config);
+  static absl::StatusOr<std::unique_ptr<KvmMachine>> OpenDevices(
+      const MachineConfig& config, const DeviceSet::Opened& opened = {});
   ~KvmMachine() override;
 
   // `Boot` looks at `kvm` as late as it can, so that bad input gets the same answer on every
   // host.
   absl::Status Boot(absl::StatusOr<Kvm> kvm);
   absl::Status Load(Kvm kvm, const SavedState& state, const RamOrigin& origin);
+  DiskSeries& disk_series() { return disk_series_; }
 
   absl::Status Start() override;
   absl::StatusOr<StopReason> Wait() override;
@@ -66,7 +69,10 @@ class KvmMachine final : public Machine {
                                                                        const SaveOptions& options);
   absl::Status FillCache(std::shared_ptr<snapshot::MemoryImage> saved) const;
   // During a freeze. It may write to guest memory, which is therefore saved afterwards.
-  absl::StatusOr<SavedState> CaptureState(const SaveOptions& options);
+  absl::StatusOr<SavedState> CaptureState(const SaveOptions& options,
+                                          std::span<const DiskCopy> disks);
+  absl::StatusOr<std::vector<FrozenDisk>> FrozenDisks();
+  absl::Status TrackWritesTo(std::span<const HeldDisk> disks);
   std::map<std::string, DiskStats> StatsOfDisks() const;
   void Warn(const absl::Status& warning) const;
   void NoteIfRunning();
@@ -84,6 +90,7 @@ class KvmMachine final : public Machine {
   GuestMemory memory_;
   DirtyLogging dirty_logging_{memory_};
   SnapshotSeries snapshots_{dirty_logging_, layout_};
+  DiskSeries disk_series_;
   std::unique_ptr<RamBacking> ram_;
   std::unique_ptr<Vm> vm_;
   arch::Board board_;

@@ -2,6 +2,7 @@
 #include "kvmcore/machine/machine.h"
 
 #include "machine/config_rules.h"
+#include "machine/disks/restored_disks.h"
 #include "machine/kvm_machine.h"
 #include "machine/snapshot_contents.h"
 
@@ -30,10 +31,15 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Restore(const Snapshot& snapsh
   // The machine is built from the caller's configuration, and the saved one only checks it. So
   // its devices get nothing of the host's but what the caller has named.
   ASSIGN_OR_RETURN(const MachineConfig complete, CompleteForRestore(config, saved.config, kvm));
-  ASSIGN_OR_RETURN(std::unique_ptr<KvmMachine> machine, KvmMachine::OpenDevices(complete));
+  RestoredDisks disks;
+  ASSIGN_OR_RETURN(const DeviceSet::Opened opened,
+                   disks.Open(saved.disks, complete, options.progress));
+  ASSIGN_OR_RETURN(std::unique_ptr<KvmMachine> machine, KvmMachine::OpenDevices(complete, opened));
+  machine->disk_series().ContinueFrom(saved.file_path, saved.file.id, saved.state.held_disks);
 
   const RamOrigin origin = {.image = saved.image, .options = options};
   RETURN_IF_ERROR(machine->Load(*std::move(kvm), saved.state, origin));
+  disks.Keep();
   return machine;
 }
 

@@ -6,6 +6,7 @@
 
 #include "arch/state_items.h"
 #include "devices/virtio/pci_transport.h"
+#include "machine/disks/held_disk.h"
 #include "machine/host_bindings.h"
 
 namespace kvmcore {
@@ -23,7 +24,8 @@ struct SavedState {
   DeviceBindings former_bindings;
   arch::BoardState board;
   UartState console;
-  std::vector<DeviceState> devices;  // Those of the shape, and then an embedder's.
+  std::vector<DeviceState> devices;       // Those of the shape, and then an embedder's.
+  std::vector<HeldDisk> held_disks = {};  // In order of number.
 };
 
 std::string Encode(const SavedState& state);

@@ -6,6 +6,8 @@
 #include "devices/block/block.h"
 #include "devices/block/image_check.h"
 #include "machine/blueprint.h"
+#include "machine/disks/export.h"
+#include "machine/disks/saved_layer.h"
 #include "machine/snapshot_contents.h"
 #include "snapshot/copy.h"
 #include "snapshot/draft.h"
@@ -23,6 +25,28 @@ absl::Status CheckHasMemory(const std::shared_ptr<snapshot::MemoryImage>& image)
                : FailedPrecondition("the snapshot was opened without its memory");
 }
 
+absl::Status CheckHeldDisks(std::span<const HeldDisk> held, size_t disks) {
+  size_t least_number = 0;
+  for (const HeldDisk& disk : held) {
+    const bool has_a_place =
+        disk.number >= least_number && disk.number < std::min<size_t>(disks, snapshot::kMaxDisks);
+    if (!has_a_place || disk.size > kMaxLayeredDiskSize || !IsAligned(disk.size, kSectorSize)) {
+      return DataLoss("its list of disks is damaged");
+    }
+    least_number = disk.number + 1;
+  }
+  return absl::OkStatus();
+}
+
+// For a `SnapshotInfo` or a `SnapshotDisk`.
+template <typename Info>
+void CountBytes(const snapshot::MemoryFile& file, Info& info) {
+  for (const snapshot::Chunk& chunk : file.chunks()) {
+    info.data_bytes += std::popcount(chunk.data) * kFrameSize;
+    info.stored_bytes += chunk.size;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Snapshot> Snapshot::Open(const SnapshotFiles& files) {
@@ -31,13 +55,20 @@ absl::StatusOr<Snapshot> Snapshot::Open(const SnapshotFiles& files) {
   contents->file_time = ModificationTime(files.state);
   const snapshot::State& file = contents->file;
 
-  const absl::Status decoded = DecodeInto(file.contents, contents->state, contents->config);
+  absl::Status decoded = DecodeInto(file.contents, contents->state, contents->config);
+  decoded.Update(CheckHeldDisks(contents->state.held_disks, contents->config.disks.size()));
   if (!decoded.ok()) {
     return WithContext("cannot use state file " + Quote(files.state.native()), decoded);
   }
   if (!files.memory.empty()) {
     ASSIGN_OR_RETURN(contents->image,
                      snapshot::MemoryImage::Open(files.memory, file.id, file.catalogue));
+  }
+  std::error_code ignored;
+  if (!contents->state.held_disks.empty()) contents->file_path = canonical(files.state, ignored);
+  for (const HeldDisk& disk : contents->state.held_disks) {
+    ASSIGN_OR_RETURN(contents->disks.emplace_back(),
+                     SavedDisk::Open(disk, contents->file_path, file.id));
   }
   return Snapshot(std::move(contents));
 }
@@ -47,14 +78,17 @@ SnapshotInfo Snapshot::info() const {
   info.id = snapshot::Hex(contents_->file.id);
   info.version = contents_->file.version;
   info.architecture = contents_->state.architecture;
+  for (const SavedDisk& saved : contents_->disks) {
+    info.disks.push_back({.id = contents_->config.disks[saved.record.number].id,
+                          .size = saved.record.size,
+                          .stands_alone = saved.record.stands_alone()});
+    CountBytes(saved.image->files()[0], info.disks.back());
+  }
   if (!contents_->image) return info;
 
   const std::span<const snapshot::MemoryFile> files = contents_->image->files();
   info.format = files[0].format();
-  for (const snapshot::Chunk& chunk : files[0].chunks()) {
-    info.data_bytes += std::popcount(chunk.data) * kFrameSize;
-    info.stored_bytes += chunk.size;
-  }
+  CountBytes(files[0], info);
   for (const snapshot::MemoryFile& parent : files.subspan(1)) info.parents.push_back(parent.path());
   return info;
 }
@@ -72,11 +106,13 @@ std::vector<absl::Status> Snapshot::CheckDisks(const MachineConfig& config) cons
   std::vector<absl::Status> warnings;
   const size_t disks = std::min({config.disks.size(), saved_disks.size(), states.size()});
   for (size_t i = 0; i < disks; ++i) {
+    const bool is_held = std::ranges::count(contents_->state.held_disks, i, &HeldDisk::number) != 0;
+    if (is_held) continue;  // A restore checks its base, and refuses one that has changed.
     const std::string& own_state = states[i].virtio.device;
     const DiskState state = DiskState::Decode(own_state).value_or(DiskState());
-    const SavedDisk saved = {.path = saved_disks[i].path,
-                             .modified = state.modified,
-                             .snapshot_time = contents_->file_time};
+    const ImageAtSave saved = {.path = saved_disks[i].path,
+                               .modified = state.modified,
+                               .snapshot_time = contents_->file_time};
     const absl::Status unchanged = CheckUnchanged(saved, config.disks[i].path);
     if (!unchanged.ok()) warnings.push_back(unchanged);
   }
@@ -85,7 +121,23 @@ std::vector<absl::Status> Snapshot::CheckDisks(const MachineConfig& config) cons
 
 absl::Status Snapshot::Verify(const Progress& progress) const {
   RETURN_IF_ERROR(CheckHasMemory(contents_->image));
-  return contents_->image->Verify(progress);
+  RETURN_IF_ERROR(contents_->image->Verify(progress));
+  for (const SavedDisk& saved : contents_->disks) {
+    RETURN_IF_ERROR(saved.image->Verify(progress));
+    RETURN_IF_ERROR(OpenBase(saved.record, contents_->config.disks[saved.record.number]).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Snapshot::ExportDisk(const DiskConfig& disk, const std::filesystem::path& file,
+                                  const Progress& progress) const {
+  for (const SavedDisk& saved : contents_->disks) {
+    if (contents_->config.disks[saved.record.number].id == disk.id)
+      return Export(saved, disk, file, progress);
+  }
+  return NotFound(
+      "the snapshot holds no disk {}; it holds only overlays, unless it was saved with its disks",
+      Quote(disk.id));
 }
 
 absl::Status Snapshot::Warm(const CacheOptions& cache, const Progress& progress) const {
@@ -118,7 +170,14 @@ absl::Status Snapshot::Merge(const SnapshotFiles& files, MemoryFormat format,
   const Extent all = {.offset = 0, .size = image.size()};
 
   ASSIGN_OR_RETURN(const auto draft, snapshot::Draft::Begin(files, plan));
-  RETURN_IF_ERROR(snapshot::Copy(image, {&all, 1}, draft->memory(), progress));
+  std::vector<snapshot::CopyJob> jobs = {{.from = image, .extents = {all}, .to = draft->memory()}};
+  for (const SavedDisk& disk : contents_->disks) {
+    const snapshot::MemoryPlan disk_plan = {
+        .format = format, .size = disk.image->size(), .diff = !disk.record.stands_alone()};
+    ASSIGN_OR_RETURN(Sink* const sink, draft->AddDisk(disk.record.number, disk_plan));
+    jobs.push_back({.from = *disk.image, .extents = disk.image->HeldExtents(), .to = *sink});
+  }
+  RETURN_IF_ERROR(snapshot::CopyAll(jobs, progress));
   return draft->Commit(contents_->file).status();
 }
 

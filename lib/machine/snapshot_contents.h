@@ -9,11 +9,13 @@
 namespace kvmcore {
 
 struct Snapshot::Contents {
-  snapshot::State file;   // The state file as it was read, for a merge to write again.
-  int64_t file_time = 0;  // When that was last modified.
+  snapshot::State file;             // The state file as it was read, for a merge to write again.
+  std::filesystem::path file_path;  // With its links followed.
+  int64_t file_time = 0;            // When that was last modified.
   SavedState state;
   MachineConfig config;  // The state's shape and former bindings, with defaults for the rest.
   std::shared_ptr<snapshot::MemoryImage> image;  // Null if it was opened without its memory.
+  std::vector<SavedDisk> disks;                  // One for each of the state's `held_disks`.
 };
 
 }  // namespace kvmcore

@@ -72,8 +72,9 @@ absl::StatusOr<std::vector<Extent>> SnapshotSeries::PlanDiff(const RamImage& mem
   return extents;
 }
 
-absl::Status SnapshotSeries::Save(const RamImage& memory, const snapshot::State& state,
-                                  const SnapshotFiles& files, const SaveOptions& options) {
+absl::Status SnapshotSeries::Save(const RamImage& memory, std::span<const DiskCopy> disks,
+                                  const snapshot::State& state, const SnapshotFiles& files,
+                                  const SaveOptions& options) {
   RETURN_IF_ERROR(CollectChanges());
 
   snapshot::MemoryPlan plan = {.format = options.plain ? MemoryFormat::kRaw : options.format,
@@ -85,13 +86,21 @@ absl::Status SnapshotSeries::Save(const RamImage& memory, const snapshot::State&
     ASSIGN_OR_RETURN(extents, PlanDiff(memory, files, plan));
   } else {
     extents = memory.Occupied();
+  }
+  if (!options.diff && !options.orphan_diffs) {
     const absl::StatusOr<snapshot::Lineage> latest = CheckedLineage();
-    if (latest.ok() && !options.orphan_diffs) plan.needed = ParentsIn(*latest);
+    if (latest.ok()) plan.needed = ParentsIn(*latest);
   }
   if (options.track_dirty_pages) RETURN_IF_ERROR(HoldLogging());
 
   ASSIGN_OR_RETURN(const auto draft, snapshot::Draft::Begin(files, plan));
-  RETURN_IF_ERROR(snapshot::Copy(memory, extents, draft->memory(), options.progress));
+  std::vector<snapshot::CopyJob> jobs = {
+      {.from = memory, .extents = extents, .to = draft->memory()}};
+  for (const DiskCopy& disk : disks) {
+    ASSIGN_OR_RETURN(Sink* const sink, draft->AddDisk(disk.record.number, disk.plan));
+    jobs.push_back({.from = disk.image, .extents = disk.extents, .to = *sink});
+  }
+  RETURN_IF_ERROR(snapshot::CopyAll(jobs, options.progress));
   ASSIGN_OR_RETURN(lineage_, draft->Commit(state));
 
   knows_changes_ = holder_ != nullptr;

@@ -2,6 +2,7 @@
 // written since, so that the next can be a diff. For one thread at a time.
 #pragma once
 
+#include "machine/disks/disk_series.h"
 #include "machine/ram/dirty_logging.h"
 #include "machine/ram/ram_image.h"
 #include "memory/page_set.h"
@@ -24,8 +25,9 @@ class SnapshotSeries {
   void TrackByComparing(const Image& origin);
   absl::Status ForgetChangesSoFar();
 
-  absl::Status Save(const RamImage& memory, const snapshot::State& state,
-                    const SnapshotFiles& files, const SaveOptions& options);
+  absl::Status Save(const RamImage& memory, std::span<const DiskCopy> disks,
+                    const snapshot::State& state, const SnapshotFiles& files,
+                    const SaveOptions& options);
 
   // The latest snapshot's memory, as its files are now.
   absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> OpenLatest() const;

@@ -100,6 +100,15 @@ absl::StatusOr<virtio::PciState> DecodePci(const saved::DeviceT& table) {
   return state;
 }
 
+HeldDisk DecodeHeldDisk(const saved::HeldDiskT& table) {
+  HeldDisk disk = {.number = table.number, .size = table.size};
+  for (const auto& stamp : table.base) {
+    disk.base.push_back(
+        {.size = stamp->size, .modified = stamp->modified, .checksum = stamp->checksum});
+  }
+  return disk;
+}
+
 }  // namespace
 
 absl::StatusOr<SavedState> Decode(const std::string& bytes) {
@@ -119,6 +128,7 @@ absl::StatusOr<SavedState> Decode(const std::string& bytes) {
     ASSIGN_OR_RETURN(const virtio::PciState pci, DecodePci(*device));
     state.devices.push_back({.type = device->type, .virtio = DecodeVirtio(*device), .pci = pci});
   }
+  for (const auto& disk : table.held_disks) state.held_disks.push_back(DecodeHeldDisk(*disk));
   return state;
 }
 

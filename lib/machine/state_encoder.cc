@@ -96,6 +96,19 @@ std::unique_ptr<saved::DeviceT> EncodeDevice(const DeviceState& device) {
   return table;
 }
 
+std::unique_ptr<saved::HeldDiskT> EncodeHeldDisk(const HeldDisk& disk) {
+  auto table = std::make_unique<saved::HeldDiskT>();
+  table->number = disk.number;
+  table->size = disk.size;
+  for (const FileStamp& stamp : disk.base) {
+    saved::StampT& entry = *table->base.emplace_back(std::make_unique<saved::StampT>());
+    entry.size = stamp.size;
+    entry.modified = stamp.modified;
+    entry.checksum = stamp.checksum;
+  }
+  return table;
+}
+
 }  // namespace
 
 std::string Encode(const SavedState& state) {
@@ -106,6 +119,7 @@ std::string Encode(const SavedState& state) {
   for (const auto& vcpu : state.board.vcpus) table.vcpus.push_back(EncodeItems(vcpu));
   table.console = EncodeUart(state.console);
   for (const auto& device : state.devices) table.devices.push_back(EncodeDevice(device));
+  for (const auto& disk : state.held_disks) table.held_disks.push_back(EncodeHeldDisk(disk));
   return Pack(table);
 }
 

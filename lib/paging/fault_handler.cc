@@ -66,25 +66,11 @@ FaultHandlerLink::~FaultHandlerLink() {
 
 absl::Status FaultHandlerLink::SendRegion() const {
   // Despite its name, the last is in bytes too.
-  std::string regions = fmt::format(
+  const std::string regions = fmt::format(
       R"([{{"base_host_virt_addr":{0},"size":{1},"offset":0,"page_size":{2},"page_size_kib":{2}}}])",
       options_.host.range().start.value(), options_.host.size(), options_.page_size);
-  iovec text = {.iov_base = regions.data(), .iov_len = regions.size()};
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{};
-  message.msg_iov = &text;
-  message.msg_iovlen = 1;
-  message.msg_control = control.data();
-  message.msg_controllen = control.size();
-
-  cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  rights->cmsg_len = CMSG_LEN(sizeof(int));
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  const int fd = faults_.fd();
-  std::memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-  if (sendmsg(socket_.get(), &message, MSG_NOSIGNAL) >= 0) return absl::OkStatus();
-  return ErrnoError("cannot send to {}", Quote(options_.socket.native()));
+  return SendWithDescriptors(socket_, Quote(options_.socket.native()), regions,
+                             std::array{faults_.fd()});
 }
 
 void FaultHandlerLink::GiveUpSoonUnless(std::function<bool()> has_ended) {

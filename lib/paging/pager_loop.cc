@@ -8,13 +8,6 @@
 #include "memory/internals.h"
 
 namespace kvmcore {
-namespace {
-
-using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::microseconds kLingerTime(50);
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<PagerLoop>> PagerLoop::Start(GuestMemory& memory,
                                                             const PagerOptions& options,
@@ -53,7 +46,7 @@ void PagerLoop::Run() {
     if (gave_up_ && closing_ && state_.io.idle()) return;
     const bool has_news = TakeEvents();
     if (has_news || progress) continue;
-    if (!Linger()) Sleep();
+    if (!lingering_.Await([this] { return TakeEvents() || state_.io.Advance(); })) Sleep();
   }
 }
 
@@ -68,23 +61,6 @@ bool PagerLoop::TakeEvents() {
   return true;
 }
 
-// Being woken costs more than serving a fault. So while they come thick and fast, wait for the next
-// one awake, as KVM's halt polling does, but let anyone else who wants this CPU go first.
-bool PagerLoop::Linger() {
-  const Clock::time_point start = Clock::now();
-  if (!events_are_dense_ || start < no_lingering_until_) return false;
-  for (Clock::time_point now = start; now - start < kLingerTime;) {
-    sched_yield();
-    now = Clock::now();
-    // A busy neighbour keeps the CPU for a whole time slice, where a sleeper would have preempted
-    // it. Having met one, we do not linger again for twenty times as long as that took.
-    const Clock::duration waited = now - start;
-    if (waited > 20 * kLingerTime) no_lingering_until_ = now + 20 * waited;
-    if (TakeEvents() || state_.io.Advance()) return true;
-  }
-  return false;
-}
-
 void PagerLoop::Sleep() {
   const auto readable = [](int fd) { return pollfd{.fd = fd, .events = POLLIN, .revents = 0}; };
   const int faults = gave_up_ ? -1 : state_.region.userfaultfd().fd();
@@ -92,9 +68,7 @@ void PagerLoop::Sleep() {
   // Nothing tells us when a pin is released, so an evictor that waits for one has to look.
   const int timeout_ms = evictor_.must_look_again() && !gave_up_ ? 50 : -1;
 
-  const Clock::time_point start = Clock::now();
-  poll(ready.data(), ready.size(), timeout_ms);
-  events_are_dense_ = Clock::now() - start < kLingerTime;
+  lingering_.Sleep([&] { poll(ready.data(), ready.size(), timeout_ms); });
   const bool has_mail = ready[0].revents != 0;
   if (has_mail) mailbox_.Drain();
   TakeEvents();

@@ -10,6 +10,7 @@
 #include <memory>
 #include <thread>
 
+#include "base/lingering.h"
 #include "paging/discarder.h"
 #include "paging/evictor.h"
 #include "paging/fetcher.h"
@@ -41,9 +42,8 @@ class PagerLoop {
             HostMemory page_infos, HostMemory huge_buffers, bool allow_io_uring);
 
   void Run();
-  // These two return whether there was a fault or a message.
+  // Returns whether there was a fault or a message.
   bool TakeEvents();
-  bool Linger();
   void Sleep();
   bool Work();
   void GiveUp();
@@ -54,8 +54,7 @@ class PagerLoop {
   Fetcher fetcher_;
   Discarder discarder_{state_};
   RequestQueue requests_{state_, fetcher_};
-  bool events_are_dense_ = false;
-  std::chrono::steady_clock::time_point no_lingering_until_;
+  Lingering lingering_{std::chrono::microseconds(50)};
   bool closing_ = false;
   bool gave_up_ = false;
   std::jthread thread_;

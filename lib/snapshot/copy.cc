@@ -26,4 +26,18 @@ absl::Status Copy(const Image& from, std::span<const Extent> extents, Sink& to,
   });
 }
 
+absl::Status CopyAll(std::span<const CopyJob> jobs, const Progress& progress) {
+  uint64_t total = 0;
+  for (const CopyJob& job : jobs) total += TotalSize(job.extents);
+  uint64_t finished = 0;
+  const auto report = [&](uint64_t done, uint64_t /*of_this_job*/) {
+    if (progress) progress(finished + done, total);
+  };
+  for (const CopyJob& job : jobs) {
+    RETURN_IF_ERROR(Copy(job.from, job.extents, job.to, report));
+    finished += TotalSize(job.extents);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace kvmcore::snapshot

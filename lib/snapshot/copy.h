@@ -12,4 +12,13 @@ namespace kvmcore::snapshot {
 absl::Status Copy(const Image& from, std::span<const Extent> extents, Sink& to,
                   const Progress& progress = {});
 
+struct CopyJob {
+  const Image& from;
+  std::vector<Extent> extents;
+  Sink& to;
+};
+
+// One after another, with the progress of them all.
+absl::Status CopyAll(std::span<const CopyJob> jobs, const Progress& progress);
+
 }  // namespace kvmcore::snapshot

@@ -1,5 +1,6 @@
 #include "snapshot/draft.h"
 
+#include "snapshot/disk_files.h"
 #include "snapshot/memory_file.h"
 #include "snapshot/working_set_file.h"
 
@@ -44,6 +45,13 @@ void FinishKilledSave(const SnapshotFiles& paths) {
   if (is_its_memory(former) && !is_its_memory(paths.memory)) rename(former, paths.memory, ignored);
 }
 
+void RemoveWhatAKillLeft(const SnapshotFiles& paths, const Id& killed) {
+  unlink(InterimPath(paths.memory, killed).c_str());
+  const std::optional<Label> current = ReadLabel(paths.state, kStateMagic);
+  const bool was_merging_in_place = current && current->id == killed;
+  if (!was_merging_in_place) RemoveDiskFiles(paths.state, killed);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Draft>> Draft::Begin(const SnapshotFiles& files, MemoryPlan plan) {
@@ -60,9 +68,29 @@ absl::StatusOr<std::unique_ptr<Draft>> Draft::Begin(const SnapshotFiles& files, 
   ASSIGN_OR_RETURN(auto state_file, PartialFile::Create(paths.state));
   ASSIGN_OR_RETURN(auto memory_file, PartialFile::Create(paths.memory));
   FinishKilledSave(paths);
-  if (killed) unlink(InterimPath(paths.memory, killed->id).c_str());
+  if (killed) RemoveWhatAKillLeft(paths, killed->id);
   return std::unique_ptr<Draft>(
       new Draft(std::move(paths), std::move(plan), std::move(state_file), std::move(memory_file)));
+}
+
+absl::StatusOr<Sink*> Draft::AddDisk(uint32_t number, MemoryPlan plan) {
+  ASSIGN_OR_RETURN(auto file,
+                   PartialFile::Create(fmt::format("{}.disk{}", paths_.state.native(), number)));
+  return &disks_.try_emplace(number, std::move(file), std::move(plan)).first->second.writer;
+}
+
+// When a snapshot is merged in place, each file takes the name of one with the same contents, and
+// must then stay whatever happens.
+absl::Status Draft::FinishDisks(const Id& id, bool replaces_itself) {
+  for (auto& [number, disk] : disks_) {
+    const std::filesystem::path path = DiskPath(paths_.state, number, id);
+    RETURN_IF_ERROR(disk.writer.Finish(path, DiskId(number, id)).status());
+    RETURN_IF_ERROR(disk.file->Sync());
+    RETURN_IF_ERROR(disk.file->MoveTo(path));
+    if (replaces_itself) disk.file->Keep();
+    RETURN_IF_ERROR(disk.file->SyncName());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Lineage> Draft::Commit(State state) {
@@ -78,7 +106,12 @@ absl::StatusOr<Lineage> Draft::Commit(State state) {
 
   RETURN_IF_ERROR(memory_file_->Sync());
   RETURN_IF_ERROR(state_file_->Sync());
+
+  const std::optional<Label> former = ReadLabel(paths_.state, kStateMagic);
+  const bool replaces_itself = former && former->id == state.id;
+  RETURN_IF_ERROR(FinishDisks(state.id, replaces_itself));
   RETURN_IF_ERROR(TakeTheNames(state.id));
+  if (former && !replaces_itself) RemoveDiskFiles(paths_.state, former->id);
   RemoveWorkingSet(paths_.memory);
   return lineage;
 }
@@ -92,6 +125,7 @@ absl::Status Draft::TakeTheNames(const Id& id) {
   RETURN_IF_ERROR(state_file_->MoveTo(paths_.state));
   state_file_->Keep();
   memory_file_->Keep();
+  for (const auto& [number, disk] : disks_) disk.file->Keep();
   RETURN_IF_ERROR(state_file_->SyncName());
 
   return memory_file_->MoveTo(paths_.memory);

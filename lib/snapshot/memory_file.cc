@@ -187,7 +187,7 @@ absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
   bool intact = index_->Matches(chunk, stored);
   if (intact && is_compressed) intact = Inflate(chunk.codec, stored, frames.first(data_size));
   if (intact) return absl::OkStatus();
-  return DataLoss("{} is damaged in the chunk for offset {:#x} of the memory", file_.name(),
+  return DataLoss("{} is damaged in the chunk for offset {:#x}", file_.name(),
                   chunk.number * kChunkSize);
 }
 

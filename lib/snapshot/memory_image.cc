@@ -11,8 +11,8 @@ namespace kvmcore::snapshot {
 namespace {
 
 // `chain` runs from the newest file to the one whose parent is wanted.
-absl::StatusOr<MemoryFile> OpenParent(std::span<const MemoryFile> chain,
-                                      const Catalogue& catalogue) {
+absl::StatusOr<MemoryFile> OpenParent(std::span<const MemoryFile> chain, const Catalogue& catalogue,
+                                      const std::string& role) {
   const MemoryFile& child = chain.back();
   const Id& id = child.footer().parent;
   const bool loops = std::ranges::count(chain, id, &MemoryFile::id) != 0;
@@ -20,8 +20,8 @@ absl::StatusOr<MemoryFile> OpenParent(std::span<const MemoryFile> chain,
     return OutOfRange("{} has a loop among its parents, or more than {}", chain[0].file().name(),
                       kMaxChainFiles - 1);
   }
-  ASSIGN_OR_RETURN(MemoryFile parent, MemoryFile::Open("the parent's memory file",
-                                                       child.parent_path(), id, catalogue));
+  ASSIGN_OR_RETURN(MemoryFile parent,
+                   MemoryFile::Open("the parent's " + role, child.parent_path(), id, catalogue));
   if (parent.footer().memory_size != child.footer().memory_size) {
     return DataLoss("{} has another size than its child", parent.file().name());
   }
@@ -32,13 +32,14 @@ absl::StatusOr<MemoryFile> OpenParent(std::span<const MemoryFile> chain,
 
 absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Open(const std::filesystem::path& path,
                                                                const Id& id,
-                                                               const Catalogue& catalogue) {
+                                                               const Catalogue& catalogue,
+                                                               const std::string& role) {
   auto image = std::make_shared<MemoryImage>();
   std::vector<MemoryFile>& files = image->files_;
-  ASSIGN_OR_RETURN(MemoryFile newest, MemoryFile::Open("memory file", path, id, catalogue));
+  ASSIGN_OR_RETURN(MemoryFile newest, MemoryFile::Open(role, path, id, catalogue));
   files.push_back(std::move(newest));
   while (!files.back().parent_path().empty()) {
-    ASSIGN_OR_RETURN(MemoryFile parent, OpenParent(files, catalogue));
+    ASSIGN_OR_RETURN(MemoryFile parent, OpenParent(files, catalogue, role));
     // A client of Firecracker's routes may have merged the newer files into it.
     parent.ExpectMerges(CatalogueOf(image->lineage()));
     files.push_back(std::move(parent));
@@ -51,6 +52,24 @@ Lineage MemoryImage::lineage() const {
   Lineage lineage;
   for (const MemoryFile& file : files_) lineage.push_back(file.AsAncestor());
   return lineage;
+}
+
+uint32_t MemoryImage::HeldFrames(uint64_t number) const {
+  uint32_t held = 0;
+  for (const MemoryFile& file : files_) held |= file.Find(number).value_or(Chunk()).held;
+  return held;
+}
+
+std::vector<Extent> MemoryImage::HeldExtents() const {
+  std::vector<Extent> all;
+  for (const MemoryFile& file : files_) {
+    std::vector<Extent> own;
+    for (const Chunk& chunk : file.chunks()) {
+      for (const Extent& run : RunsInChunk(chunk.number * kChunkSize, chunk.held)) Extend(own, run);
+    }
+    all = Union(std::move(all), own);
+  }
+  return all;
 }
 
 std::vector<Extent> MemoryImage::DataWindows() const {

@@ -13,7 +13,8 @@ class MemoryImage final : public ChunkedImage {
  public:
   static absl::StatusOr<std::shared_ptr<MemoryImage>> Open(const std::filesystem::path& path,
                                                            const Id& id,
-                                                           const Catalogue& catalogue = {});
+                                                           const Catalogue& catalogue = {},
+                                                           const std::string& role = "memory file");
 
   // Newest first.
   std::span<const MemoryFile> files() const { return files_; }
@@ -24,6 +25,9 @@ class MemoryImage final : public ChunkedImage {
   const Id& id() const { return files_[0].footer().label.id; }
   uint64_t size() const override { return files_[0].footer().memory_size; }
 
+  // The frames that some file of the chain decides: a bit for each in one chunk, and all of them.
+  uint32_t HeldFrames(uint64_t number) const;
+  std::vector<Extent> HeldExtents() const;
   // The windows that may have frames that are not zeros.
   std::vector<Extent> DataWindows() const;
 

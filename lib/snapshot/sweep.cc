@@ -65,8 +65,7 @@ class Cursor {
 
 absl::Status Sweep(std::span<const Extent> extents, const Progress& progress,
                    absl::FunctionRef<absl::Status(Window&)> visit) {
-  uint64_t total = 0;
-  for (const Extent& extent : extents) total += extent.size;
+  const uint64_t total = TotalSize(extents);
   const size_t most_windows = DivideUp(total, kWindowSize) + extents.size();
   const size_t threads = std::clamp<size_t>(most_windows, 1, UsableCpus());
   ASSIGN_OR_RETURN(const Mapping buffers, Mapping::Create(threads * kWindowSize, HostPageSize(),

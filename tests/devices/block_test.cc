@@ -132,7 +132,7 @@ TEST(BlockReplace, GoesOnWithAnotherImageOrALargerOne) {
   VirtioDriver driver(disk);
   const auto replace = [&](const std::string& path) {
     ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> image, disk->image()->Reopen(path));
-    driver.runner().Call([&] { disk->Replace(std::move(image)); });
+    driver.runner().Call([&] { disk->Replace(std::move(image), path); });
     return absl::OkStatus();
   };
   std::filesystem::resize_file(first, 1024);

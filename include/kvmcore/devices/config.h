@@ -19,12 +19,31 @@ namespace kvmcore {
 // How the guest reaches virtio devices.
 enum class Transport : uint8_t { kPci, kMmio };
 
+// Of a disk's image.
+enum class DiskFormat : uint8_t {
+  kDetect,  // An image that would be written is refused if it looks like anything but raw.
+  kRaw,
+  kQcow2,  // It is never written, so the disk is read-only or has an overlay.
+};
+
 // A virtio block device. An image has one writer or many readers.
 struct DiskConfig {
-  std::filesystem::path path;  // A raw image or a block device.
+  std::filesystem::path path;  // An image or a block device.
   bool read_only = false;
   // By default "disk0" and so on. No two disks share one. Its first 20 bytes are the serial number.
   std::string id = {};
+
+  // Leaves the image as it is. The guest's writes go to an overlay, which snapshots hold.
+  bool overlay = false;
+  // Implies `overlay`. A file keeps it for the next run. A directory, by default /var/tmp, has it
+  // only until the machine is gone.
+  std::filesystem::path overlay_path = {};
+  DiskFormat format = DiskFormat::kDetect;
+  bool backing_files = false;  // Lets a qcow2 image name other files, which the guest then reads.
+  // The socket of a vhost-user backend, in place of an image. It can reach all of the guest's
+  // memory.
+  std::filesystem::path vhost_user = {};
+  uint16_t queues = 0;  // Up to 64. By default there is one for each vCPU, up to 16.
 };
 
 // For `MachineStats::disks`.
@@ -62,6 +81,7 @@ struct NetworkConfig {
   std::variant<UserNetwork, TapNetwork> backend = {};
   std::optional<MacAddress> mac = {};  // By default, made from the tap's name or the card's number.
   std::string id = {};                 // By default "net0" and so on.
+  uint16_t queues = 0;  // Pairs of them, up to 31. By default one for each vCPU, up to 16.
 };
 
 // A virtio socket device, whose host side is Unix sockets.

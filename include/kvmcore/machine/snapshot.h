@@ -31,6 +31,9 @@ struct SaveOptions {
   bool plain = false;
   // Lets the relative paths of disks and of the vsock socket count from where the restore runs.
   bool keep_relative_paths = false;
+
+  // Holds all of every disk, and not only the overlays, so that a restore needs no image.
+  bool with_disks = false;
 };
 
 // For `Machine::Restore`.
@@ -45,6 +48,15 @@ struct RestoreOptions {
   Progress progress = {};
 };
 
+// A disk of which a snapshot holds some or all.
+struct SnapshotDisk {
+  std::string id;
+  uint64_t size = 0;
+  bool stands_alone = false;  // Otherwise it needs the image that its overlay was on.
+  uint64_t data_bytes = 0;    // These two are as for the memory.
+  uint64_t stored_bytes = 0;
+};
+
 // For `Snapshot::info`.
 struct SnapshotInfo {
   std::string id;            // Random, in hexadecimal.
@@ -54,6 +66,7 @@ struct SnapshotInfo {
   uint64_t data_bytes = 0;                     // Of pages in its own file that are not zeros.
   uint64_t stored_bytes = 0;                   // What those take there.
   std::vector<std::filesystem::path> parents;  // Their memory files, nearest first.
+  std::vector<SnapshotDisk> disks = {};
 };
 
 // A cheap handle, from which any number of machines can be restored.
@@ -71,7 +84,7 @@ class Snapshot {
   // A warning for each disk of `config` that may not be as the guest left it.
   std::vector<absl::Status> CheckDisks(const MachineConfig& config) const;
 
-  // Reads and checks all memory, the parents' too.
+  // Reads and checks all memory and disks, the parents' too, and that each base is unchanged.
   absl::Status Verify(const Progress& progress = {}) const;
   // Puts its memory in the page cache, and evicts others for that. Fails if not all of it fits.
   absl::Status Warm(const CacheOptions& cache, const Progress& progress = {}) const;
@@ -79,6 +92,11 @@ class Snapshot {
   // Writes the same snapshot with no parent. `files` may be its own, but not a parent's.
   absl::Status Merge(const SnapshotFiles& files, MemoryFormat format,
                      const Progress& progress = {}) const;
+
+  // Writes one of `info().disks` to a new file, as a sparse raw image. `disk` is from `config()`,
+  // and its `path` may be changed to where the base is now.
+  absl::Status ExportDisk(const DiskConfig& disk, const std::filesystem::path& file,
+                          const Progress& progress = {}) const;
 
  private:
   friend class Machine;

@@ -9,7 +9,7 @@
 #include "base/poll_set.h"
 #include "base/status.h"
 #include "devices/block/kind.h"
-#include "devices/block/raw_image.h"
+#include "devices/block/open.h"
 #include "devices/block/request.h"
 #include "devices/virtio/state.h"
 
@@ -24,13 +24,13 @@ constexpr uint64_t kBatchBytes = 256_KiB;
 
 class Block final : public BlockDevice {
  public:
-  Block(std::unique_ptr<DiskBackend> image, const std::string& id, bool allow_io_uring)
-      : id_(id),
+  Block(std::unique_ptr<DiskBackend> image, const DiskConfig& config, bool allow_io_uring)
+      : config_(config),
         image_(std::move(image)),
         io_(mailbox_, allow_io_uring, kMaxThreads),
         context_{.image = image_.get(),
                  .io = io_,
-                 .serial = id,
+                 .serial = config.id,
                  .on_error = std::bind_front(&Block::ReportError, this),
                  .on_full = std::bind_front(&Block::Stall, this)} {
     context_.serial.resize(VIRTIO_BLK_ID_BYTES);
@@ -39,10 +39,14 @@ class Block final : public BlockDevice {
   absl::Status status() const { return mailbox_.status(); }
 
   VirtioIdentity Identify() const override {
+    uint64_t features = Bits({VIRTIO_BLK_F_SIZE_MAX, VIRTIO_BLK_F_SEG_MAX, VIRTIO_BLK_F_FLUSH});
+    features |= image_->read_only() ? Bits({VIRTIO_BLK_F_RO})
+                                    : Bits({VIRTIO_BLK_F_DISCARD, VIRTIO_BLK_F_WRITE_ZEROES});
+    if (queue_count() > 1) features |= Bits({VIRTIO_BLK_F_MQ});
     return {.name = image_->name(),
             .type = VIRTIO_ID_BLOCK,
-            .features = Bits({VIRTIO_BLK_F_SIZE_MAX, VIRTIO_BLK_F_SEG_MAX, VIRTIO_BLK_F_FLUSH,
-                              image_->read_only() ? VIRTIO_BLK_F_RO : VIRTIO_BLK_F_DISCARD})};
+            .queues = queue_count(),
+            .features = features};
   }
 
   std::string Config() const override {
@@ -53,23 +57,29 @@ class Block final : public BlockDevice {
     config.max_discard_sectors = BlockRequest::kMaxDiscardSectors;
     config.max_discard_seg = 1;
     config.discard_sector_alignment = 4_KiB / kSectorSize;
+    config.max_write_zeroes_sectors = BlockRequest::kMaxDiscardSectors;
+    config.max_write_zeroes_seg = 1;
+    config.write_zeroes_may_unmap = 1;
+    config.num_queues = queue_count();
     return StringOf(config);
   }
 
   void Activate(VirtioHost& host) override {
-    context_.queue = &host.queue(0);
     context_.write_through = !(host.features() & Bits({VIRTIO_BLK_F_FLUSH}));
   }
 
   void Serve(VirtioHost& host) override {
     if (std::exchange(replaced_, false)) host.NotifyConfigChange();
     if (std::exchange(retrying_, false)) {
-      for (VirtioChain& chain : std::exchange(stalled_, {})) Start(host, std::move(chain));
+      for (auto& [queue, chain] : std::exchange(stalled_, {}))
+        Start(host, *queue, std::move(chain));
     }
     for (bool progress = true; progress;) {
-      progress = stalled_.empty() && StartBatch(host);
+      progress = false;
+      for (size_t i = 0; i < queue_count() && stalled_.empty(); ++i)
+        progress |= StartBatch(host, host.queue(i));
       progress |= io_.Advance();
-      context_.queue->Publish();
+      for (size_t i = 0; i < queue_count(); ++i) host.queue(i).Publish();
     }
   }
 
@@ -95,21 +105,31 @@ class Block final : public BlockDevice {
     on_error_ = surroundings.on_error;
     on_no_room_ = surroundings.on_no_room;
   }
-  void Describe(DeviceRecord& record) const override {
-    record =
-        block::Kind().Split({.path = image_->path(), .read_only = image_->read_only(), .id = id_});
-  }
+  void Describe(DeviceRecord& record) const override { record = block::Kind().Split(config_); }
 
   DiskStats stats() const override { return {.errors = errors_, .stalls = stalls_}; }
 
-  std::shared_ptr<const DiskBackend> image() const override { return image_; }
+  std::shared_ptr<DiskBackend> image() const override { return image_; }
+
+  absl::Status TrackWrites() override {
+    context_.written.reset();
+    ASSIGN_OR_RETURN(context_.written, BlockSet::Create(image_->size()));
+    return absl::OkStatus();
+  }
+
+  std::optional<std::vector<Extent>> written() const override {
+    if (!context_.written) return std::nullopt;
+    return context_.written->Extents();
+  }
 
   // A failing image is the likeliest reason for a new one, so its failure is only reported.
-  void Replace(std::shared_ptr<DiskBackend> image) override {
+  void Replace(std::shared_ptr<DiskBackend> image, const std::filesystem::path& path) override {
     AwaitIdle();
     if (const absl::Status flushed = image_->Flush(); !flushed.ok()) ReportError(flushed);
     image_ = std::move(image);
+    config_.path = path;
     context_.image = image_.get();
+    context_.written.reset();
     replaced_ = true;
   }
 
@@ -124,6 +144,13 @@ class Block final : public BlockDevice {
   void OnResume() override { retrying_ = !stalled_.empty(); }
 
  private:
+  struct Stalled {
+    VirtioQueue* queue;
+    VirtioChain chain;
+  };
+
+  uint16_t queue_count() const { return std::max<uint16_t>(config_.queues, 1); }
+
   // Ever more rarely, or a guest could fill the log.
   void ReportError(const absl::Status& error) {
     const uint64_t count = ++errors_;
@@ -131,15 +158,15 @@ class Block final : public BlockDevice {
     if (is_due && on_error_) on_error_(error);
   }
 
-  void Stall(const absl::Status& error, VirtioChain chain) {
-    stalled_.push_back(std::move(chain));
+  void Stall(const absl::Status& error, VirtioQueue& queue, VirtioChain chain) {
+    stalled_.push_back({.queue = &queue, .chain = std::move(chain)});
     if (stalled_.size() > 1) return;
     ++stalls_;
     if (on_no_room_) on_no_room_(error);
   }
 
-  void Start(VirtioHost& host, VirtioChain chain) {
-    const absl::Status started = BlockRequest::Start(context_, std::move(chain));
+  void Start(VirtioHost& host, VirtioQueue& queue, VirtioChain chain) {
+    const absl::Status started = BlockRequest::Start(context_, queue, std::move(chain));
     if (!started.ok()) host.Fail(started);
   }
 
@@ -151,24 +178,24 @@ class Block final : public BlockDevice {
       poller.Wait();
     }
   }
-  bool StartBatch(VirtioHost& host) {
+  bool StartBatch(VirtioHost& host, VirtioQueue& queue) {
     int requests = 0;
     for (uint64_t bytes = 0; requests < kBatchRequests && bytes < kBatchBytes; ++requests) {
-      std::optional<VirtioChain> chain = context_.queue->Pop();
+      std::optional<VirtioChain> chain = queue.Pop();
       if (!chain) break;
       bytes += chain->readable_size() + chain->writable_size();
-      Start(host, *std::move(chain));
+      Start(host, queue, *std::move(chain));
     }
     return requests != 0;
   }
 
-  const std::string id_;
+  DiskConfig config_;
   std::shared_ptr<DiskBackend> image_;
   std::function<void(const absl::Status&)> on_error_;
   std::function<void(const absl::Status&)> on_no_room_;
   std::atomic<uint64_t> errors_ = 0;
   std::atomic<uint64_t> stalls_ = 0;
-  std::vector<VirtioChain> stalled_;  // The requests for which the host had no room.
+  std::vector<Stalled> stalled_;  // The requests for which the host had no room.
   bool retrying_ = false;
   bool replaced_ = false;
   Mailbox mailbox_;
@@ -187,8 +214,14 @@ std::optional<DiskState> DiskState::Decode(const std::string& saved) {
 
 absl::StatusOr<std::shared_ptr<BlockDevice>> OpenBlockDevice(const DiskConfig& config,
                                                              bool allow_io_uring) {
-  ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> image, RawImage::Open(config));
-  auto block = std::make_shared<Block>(std::move(image), config.id, allow_io_uring);
+  ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> image, OpenBackend(config));
+  return MakeBlockDevice(std::move(image), config, allow_io_uring);
+}
+
+absl::StatusOr<std::shared_ptr<BlockDevice>> MakeBlockDevice(std::unique_ptr<DiskBackend> image,
+                                                             const DiskConfig& config,
+                                                             bool allow_io_uring) {
+  auto block = std::make_shared<Block>(std::move(image), config, allow_io_uring);
   RETURN_IF_ERROR(block->status());
   return block;
 }

@@ -17,16 +17,25 @@ class BlockDevice : public BuiltInDevice {
   // From any thread.
   virtual DiskStats stats() const = 0;
 
-  // Call these two on the device's thread.
-  virtual std::shared_ptr<const DiskBackend> image() const = 0;
-  // Goes on with one that `Reopen` gave, and tells the guest.
-  virtual void Replace(std::shared_ptr<DiskBackend> image) = 0;
+  // Call the rest on the device's thread, or before it has one.
+  virtual std::shared_ptr<DiskBackend> image() const = 0;
+  // Goes on with one that `Reopen` gave for `path`, and tells the guest.
+  virtual void Replace(std::shared_ptr<DiskBackend> image, const std::filesystem::path& path) = 0;
+
+  // Begins a new list of the blocks that are written. A replacement ends it.
+  virtual absl::Status TrackWrites() = 0;
+  virtual std::optional<std::vector<Extent>> written() const = 0;
 };
 
 absl::StatusOr<std::shared_ptr<BlockDevice>> OpenBlockDevice(const DiskConfig& config,
                                                              bool allow_io_uring = true);
 
-// What a disk saves, beside its queue.
+// The same, on a backend that is open already.
+absl::StatusOr<std::shared_ptr<BlockDevice>> MakeBlockDevice(std::unique_ptr<DiskBackend> image,
+                                                             const DiskConfig& config,
+                                                             bool allow_io_uring = true);
+
+// What a disk saves, beside its queues.
 struct DiskState {
   // Nothing if `saved` is not a disk's.
   static std::optional<DiskState> Decode(const std::string& saved);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint64_t kMaxCompared = 1_GiB;  // So that a restore does not wait long.
 
-bool HasItsTime(const SavedDisk& disk, const std::filesystem::path& image) {
+bool HasItsTime(const ImageAtSave& disk, const std::filesystem::path& image) {
   const int64_t modified = ModificationTime(image);
   if (modified == 0) return true;
   return disk.modified != 0 ? modified == disk.modified : modified <= disk.snapshot_time;
@@ -26,9 +26,7 @@ bool AreKnownToBeEqual(const std::filesystem::path& first, const std::filesystem
   std::vector<Extent> data = DataExtents(one->fd(), 1);
   std::ranges::copy(DataExtents(other->fd(), 1), std::back_inserter(data));
   data = Coalesce(std::move(data));
-  uint64_t total = 0;
-  for (const Extent& extent : data) total += extent.size;
-  if (total > kMaxCompared) return false;
+  if (TotalSize(data) > kMaxCompared) return false;
 
   std::string ours;
   std::string theirs;
@@ -46,7 +44,7 @@ bool AreKnownToBeEqual(const std::filesystem::path& first, const std::filesystem
 
 }  // namespace
 
-absl::Status CheckUnchanged(const SavedDisk& disk, const std::filesystem::path& image) {
+absl::Status CheckUnchanged(const ImageAtSave& disk, const std::filesystem::path& image) {
   if (HasItsTime(disk, image)) return absl::OkStatus();
   // A copy has a time of its own, but is as good as an original that has not changed.
   if (HasItsTime(disk, disk.path) && AreKnownToBeEqual(disk.path, image)) return absl::OkStatus();

@@ -1,49 +1,52 @@
-// A disk that is a raw image or a block device, locked against other writers. Thread-safe.
+// A disk that is a raw image or a block device. Thread-safe.
 #pragma once
 
-#include "base/mutex.h"
 #include "devices/block/backend.h"
-#include "kvmcore/base/fd.h"
+#include "devices/block/image_file.h"
 #include "kvmcore/devices/config.h"
 
 namespace kvmcore {
 
 class RawImage final : public DiskBackend {
  public:
-  static absl::StatusOr<std::unique_ptr<DiskBackend>> Open(const DiskConfig& config);
+  // `config` is what `file` was opened from.
+  static absl::StatusOr<std::unique_ptr<DiskBackend>> Create(std::unique_ptr<ImageFile> file,
+                                                             const DiskConfig& config);
 
-  RawImage(Fd fd, const DiskConfig& config, uint64_t file_size);
-
-  const std::string& name() const override { return name_; }
-  const std::filesystem::path& path() const override { return path_; }
-  bool read_only() const override { return read_only_; }
+  const std::string& name() const override { return file_->name(); }
+  bool read_only() const override { return config_.read_only; }
   // What the file lacks of its last sector reads as zeros, and writing there extends it.
   uint64_t size() const override;
-  int64_t modified() const override;
-  int direct_fd() const override { return fd(); }
+  int64_t modified() const override { return file_->modified(); }
 
   absl::Status Read(uint64_t offset, std::span<const iovec> buffers) override;
-  absl::Status Write(uint64_t offset, std::span<const iovec> buffers) override;
-  absl::Status Discard(uint64_t offset, uint64_t size) override;
-  // Once this has failed it always does. The kernel has dropped the pages that it could not write,
-  // and would call the next flush a success.
-  absl::Status Flush() override;
+  absl::Status Write(uint64_t offset, std::span<const iovec> buffers) override {
+    return file_->Write(offset, buffers);
+  }
+  absl::Status WriteZeros(Extent extent, bool may_free) override {
+    return file_->WriteZeros(extent, may_free);
+  }
+  // A discard is only advice, which a file system without holes cannot take.
+  absl::Status Discard(Extent extent) override { return file_->PunchHole(extent).status(); }
+  absl::Status Flush() override { return read_only() ? absl::OkStatus() : file_->Sync(); }
 
-  // If `path` is this file, the two share a lock.
+  FilePlace PlaceToRead(Extent extent) const override {
+    return {.fd = file_->fd(), .offset = extent.offset};
+  }
+  FilePlace BeginDirectWrite(Extent extent) override { return PlaceToRead(extent); }
+
+  absl::StatusOr<std::vector<Extent>> DataExtents() const override;
+  std::vector<FileStamp> stamps() const override { return {stamp_}; }
   absl::StatusOr<std::unique_ptr<DiskBackend>> Reopen(
       const std::filesystem::path& path) const override;
 
  private:
-  int fd() const { return fd_.get(); }
-  bool IsAt(const std::filesystem::path& path) const;
+  RawImage(std::unique_ptr<ImageFile> file, DiskConfig config, FileStamp stamp)
+      : file_(std::move(file)), config_(std::move(config)), stamp_(stamp) {}
 
-  const Fd fd_;
-  const std::filesystem::path path_;
-  const std::string name_;
-  const uint64_t file_size_;  // When it was opened.
-  const bool read_only_;
-  Mutex flush_mutex_;
-  bool lost_writes_ ABSL_GUARDED_BY(flush_mutex_) = false;
+  const std::unique_ptr<ImageFile> file_;
+  const DiskConfig config_;
+  const FileStamp stamp_;
 };
 
 }  // namespace kvmcore

@@ -5,27 +5,38 @@
 
 namespace kvmcore {
 
-absl::Status BlockRequest::Start(Context& context, VirtioChain chain) {
+absl::Status BlockRequest::Start(Context& context, VirtioQueue& queue, VirtioChain chain) {
   if (chain.readable_size() < sizeof(Header) || chain.writable_size() == 0) {
     return InvalidArgument("a request has no room for its header or its status");
   }
-  auto request = std::make_unique<BlockRequest>(context, std::move(chain));
+  auto request = std::make_unique<BlockRequest>(context, queue, std::move(chain));
   if (const std::optional<Answer> answer = request->Prepare()) {
     request->Finish(*answer);
     return absl::OkStatus();
   }
-  const Header& header = request->header_;
-  if (header.type == Type::kIn || (header.type == Type::kOut && !context.write_through)) {
-    const Direction direction = header.type == Type::kIn ? Direction::kRead : Direction::kWrite;
-    const Transfer transfer = {.direction = direction,
-                               .fd = context.image->direct_fd(),
-                               .offset = header.sector * kSectorSize,
-                               .buffers = request->data_};
-    context.io.Start(std::move(request), transfer);
-  } else {
-    context.io.Start(std::move(request));
-  }
+  const bool changes_the_disk = request->header_.type != Type::kIn;
+  if (changes_the_disk && context.written) context.written->Add(request->extent());
+  const Transfer transfer = request->BeginTransfer();
+  context.io.Start(std::move(request), transfer);
   return absl::OkStatus();
+}
+
+// It has no descriptor if the request needs a thread.
+Transfer BlockRequest::BeginTransfer() {
+  FilePlace place;
+  if (header_.type == Type::kIn) place = context_.image->PlaceToRead(extent());
+  if (header_.type == Type::kOut && !context_.write_through) {
+    place = context_.image->BeginDirectWrite(extent());
+    is_writing_directly_ = place.fd >= 0;
+  }
+  return {.direction = is_writing_directly_ ? Direction::kWrite : Direction::kRead,
+          .fd = place.fd,
+          .offset = place.offset,
+          .buffers = data_};
+}
+
+void BlockRequest::OnTransferEnd(bool whole) {
+  if (is_writing_directly_) context_.image->EndDirectWrite(extent(), whole);
 }
 
 std::optional<BlockRequest::Answer> BlockRequest::Prepare() {
@@ -42,7 +53,8 @@ std::optional<BlockRequest::Answer> BlockRequest::Prepare() {
     case Type::kFlush:
       return std::nullopt;
     case Type::kDiscard:
-      return PrepareDiscard();
+    case Type::kWriteZeros:
+      return PrepareToClear();
     case Type::kGetId:
       chain_.Write(0, std::as_bytes(std::span(context_.serial)));
       return Answer::kOk;
@@ -50,7 +62,8 @@ std::optional<BlockRequest::Answer> BlockRequest::Prepare() {
   return Answer::kUnsupported;
 }
 
-std::optional<BlockRequest::Answer> BlockRequest::PrepareDiscard() {
+std::optional<BlockRequest::Answer> BlockRequest::PrepareToClear() {
+  constexpr uint32_t kUnmap = 1;
   struct {
     uint64_t sector;
     uint32_t sectors;
@@ -58,7 +71,9 @@ std::optional<BlockRequest::Answer> BlockRequest::PrepareDiscard() {
   } extent{};
   if (chain_.readable_size() != sizeof(Header) + sizeof(extent)) return Answer::kIoError;
   chain_.Read(sizeof(Header), WritableBytesOf(extent));
-  if (extent.flags != 0) return Answer::kUnsupported;
+  const uint32_t known_flags = header_.type == Type::kWriteZeros ? kUnmap : 0;
+  if ((extent.flags & ~known_flags) != 0) return Answer::kUnsupported;
+  may_free_ = extent.flags == kUnmap;
   header_.sector = extent.sector;
   size_ = extent.sectors * kSectorSize;
   return CheckExtent();
@@ -74,21 +89,24 @@ std::optional<BlockRequest::Answer> BlockRequest::CheckExtent() const {
 
 absl::Status BlockRequest::Run() {
   DiskBackend& image = *context_.image;
-  const uint64_t offset = header_.sector * kSectorSize;
-  if (header_.type == Type::kIn) return image.Read(offset, data_);
-  if (header_.type == Type::kDiscard) return image.Discard(offset, size_);
-  if (header_.type == Type::kOut) {
-    RETURN_IF_ERROR(image.Write(offset, data_));
-    if (!context_.write_through) return absl::OkStatus();
-  }
-  return image.Flush();
+  if (header_.type == Type::kIn) return image.Read(extent().offset, data_);
+  if (header_.type == Type::kFlush) return image.Flush();
+  RETURN_IF_ERROR(Change());
+  return context_.write_through ? image.Flush() : absl::OkStatus();
+}
+
+absl::Status BlockRequest::Change() {
+  DiskBackend& image = *context_.image;
+  if (header_.type == Type::kDiscard) return image.Discard(extent());
+  if (header_.type == Type::kWriteZeros) return image.WriteZeros(extent(), may_free_);
+  return image.Write(extent().offset, data_);
 }
 
 void BlockRequest::End(const absl::Status& result) {
   if (result.ok()) {
     Finish(Answer::kOk);
   } else if (absl::IsResourceExhausted(result)) {
-    context_.on_full(result, std::move(chain_));
+    context_.on_full(result, queue_, std::move(chain_));
   } else {
     context_.on_error(result);
     Finish(Answer::kIoError);
@@ -98,7 +116,7 @@ void BlockRequest::End(const absl::Status& result) {
 void BlockRequest::Finish(Answer answer) {
   const uint32_t room = chain_.writable_size();
   chain_.Write(room - 1, BytesOf(answer));
-  context_.queue->Push(std::move(chain_), room);
+  queue_.Push(std::move(chain_), room);
 }
 
 }  // namespace kvmcore

@@ -7,6 +7,7 @@
 #include "base/async_io.h"
 #include "base/iovecs.h"
 #include "devices/block/backend.h"
+#include "devices/block/block_set.h"
 #include "kvmcore/devices/virtio.h"
 
 namespace kvmcore {
@@ -22,22 +23,30 @@ class BlockRequest final : public IoJob {
     // Hears why the host failed a request, which the guest is then told.
     std::function<void(const absl::Status&)> on_error;
     // Takes over a request for which the host had no room.
-    std::function<void(const absl::Status&, VirtioChain)> on_full;
-    VirtioQueue* queue = nullptr;
-    bool write_through = false;  // For a driver that will never ask for a flush.
+    std::function<void(const absl::Status&, VirtioQueue&, VirtioChain)> on_full;
+    std::optional<BlockSet> written = {};  // If someone wants to know.
+    bool write_through = false;            // For a driver that will never ask for a flush.
   };
 
   // Fails, leaving the request unanswered, only if it has no room for a header or a status.
-  static absl::Status Start(Context& context, VirtioChain chain);
+  static absl::Status Start(Context& context, VirtioQueue& queue, VirtioChain chain);
 
-  BlockRequest(Context& context, VirtioChain chain) : context_(context), chain_(std::move(chain)) {}
-
+  BlockRequest(Context& context, VirtioQueue& queue, VirtioChain chain)
+      : context_(context), queue_(queue), chain_(std::move(chain)) {}
+  void OnTransferEnd(bool whole) override;
   absl::Status Run() override;
   void End(const absl::Status& result) override;
 
  private:
   // NOLINTNEXTLINE(performance-enum-size)
-  enum class Type : uint32_t { kIn = 0, kOut = 1, kFlush = 4, kGetId = 8, kDiscard = 11 };
+  enum class Type : uint32_t {
+    kIn = 0,
+    kOut = 1,
+    kFlush = 4,
+    kGetId = 8,
+    kDiscard = 11,
+    kWriteZeros = 13
+  };
   enum class Answer : uint8_t { kOk, kIoError, kUnsupported };
   struct Header {
     Type type;
@@ -47,15 +56,21 @@ class BlockRequest final : public IoJob {
 
   // Returns the answer, if there is one already.
   std::optional<Answer> Prepare();
-  std::optional<Answer> PrepareDiscard();
+  std::optional<Answer> PrepareToClear();
   std::optional<Answer> CheckExtent() const;
+  Extent extent() const { return {.offset = header_.sector * kSectorSize, .size = size_}; }
+  Transfer BeginTransfer();
+  absl::Status Change();
   void Finish(Answer answer);
 
   Context& context_;
+  VirtioQueue& queue_;
   VirtioChain chain_;
   Header header_{};
   Iovecs data_;
   uint64_t size_ = 0;
+  bool may_free_ = false;
+  bool is_writing_directly_ = false;
 };
 
 }  // namespace kvmcore

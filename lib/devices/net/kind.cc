@@ -38,7 +38,10 @@ class CardKind final : public DeviceKind<NetworkConfig> {
 
   absl::Status Complete(NetworkConfig& card, Completion& completion) const override {
     card.mac = MacOf(card, completion.number);
-    return absl::OkStatus();
+    if (card.queues == 0) card.queues = completion.usual_queues();
+    if (card.queues <= kMaxPairs) return absl::OkStatus();
+    return InvalidArgument("a network card has at most {} pairs of queues, not {}", kMaxPairs,
+                           card.queues);
   }
 
   absl::StatusOr<std::shared_ptr<BuiltInDevice>> Open(const NetworkConfig& card) const override {
@@ -53,6 +56,7 @@ class CardKind final : public DeviceKind<NetworkConfig> {
 
   DeviceRecord Split(const NetworkConfig& card) const override {
     saved::ShapeT shape;
+    shape.queues = card.queues;
     if (card.mac) shape.mac.assign(card.mac->begin(), card.mac->end());
     saved::BindingT binding;
     if (const auto* tap = std::get_if<TapNetwork>(&card.backend)) {
@@ -69,13 +73,20 @@ class CardKind final : public DeviceKind<NetworkConfig> {
     MacAddress mac;
     if (shape.mac.size() != mac.size()) return DataLoss("a network card has no MAC address");
     std::ranges::copy(shape.mac, mac.begin());
-    NetworkConfig card = {.backend = TapNetwork{binding.tap}, .mac = mac, .id = record.id};
+    NetworkConfig card = {
+        .backend = TapNetwork{binding.tap}, .mac = mac, .id = record.id, .queues = shape.queues};
     if (binding.user) card.backend = FromSaved(*binding.user);
     return card;
   }
 
   void Inherit(const NetworkConfig& saved, NetworkConfig& given) const override {
     if (!given.mac) given.mac = saved.mac;
+    if (given.queues == 0) given.queues = saved.queues;
+  }
+
+  absl::Status CheckRestore(const NetworkConfig& saved, const NetworkConfig& given) const override {
+    if (saved.queues == given.queues) return absl::OkStatus();
+    return InvalidArgument("a restore cannot change a network card's queues");
   }
 
   DeviceFlag flag() const override {

@@ -13,12 +13,7 @@ size_t VirtioChain::Read(uint64_t offset, std::span<std::byte> bytes) const {
 }
 
 size_t VirtioChain::Write(uint64_t offset, std::span<const std::byte> bytes) const {
-  size_t done = 0;
-  ForEachPart(writable(), offset, bytes.size(), [&](std::span<std::byte> part) {
-    std::ranges::copy(bytes.subspan(done, part.size()), part.begin());
-    done += part.size();
-  });
-  return done;
+  return Scatter(bytes, writable(), offset);
 }
 
 }  // namespace kvmcore

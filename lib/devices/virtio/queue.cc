@@ -23,11 +23,11 @@ uint64_t SizeOf(std::span<const GuestRange> ranges) {
 }  // namespace
 
 Queue::Queue(GuestMemory& memory, Pager* pager, QueueState state, uint64_t features,
-             Callbacks callbacks)
+             uint64_t max_bytes, Callbacks callbacks)
     : memory_(memory),
       state_(std::move(state)),
       features_(features),
-      max_bytes_(pager ? kPagedBytesInFlight : kBytesInFlight),
+      max_bytes_(max_bytes),
       callbacks_(std::move(callbacks)),
       gate_(memory, pager, callbacks_.wake) {}
 

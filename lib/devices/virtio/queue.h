@@ -28,7 +28,7 @@ class Queue final : public VirtioQueue {
     std::function<void()> wake;  // From any thread: pages have arrived.
   };
 
-  Queue(GuestMemory& memory, Pager* pager, QueueState state, uint64_t features,
+  Queue(GuestMemory& memory, Pager* pager, QueueState state, uint64_t features, uint64_t max_bytes,
         Callbacks callbacks);
 
   std::optional<VirtioChain> Pop() override { return Take(nullptr); }
@@ -46,6 +46,7 @@ class Queue final : public VirtioQueue {
   bool EndTurn();
   // From now on it takes no request and writes nothing.
   void Stop() { usable_ = false; }
+  const QueueState& state() const { return state_; }  // As it began.
   // As in `QueueState`.
   uint16_t position() const { return next_used_; }
   std::vector<uint16_t> unanswered() const;

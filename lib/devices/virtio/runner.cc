@@ -34,13 +34,14 @@ Runner::~Runner() {
 
 void Runner::Run() {
   PollSet poller;
+  Lingering lingering(std::chrono::microseconds(100));
   while (!closing_) {
     if (is_serving() && Turn()) poller.WakeWithin({});
     if (is_serving()) device_->Watch(poller);
     poller.Add(doorbell_.fd(), POLLIN, [this](int) { doorbell_.Clear(); });
     // Last, since a reset does away with what the device's callbacks use.
     poller.Add(mailbox_.fd(), POLLIN, [this](int) { mailbox_.Drain(); });
-    poller.Wait();
+    poller.Wait(lingering);
   }
   ForgetDriver();
 }
@@ -61,11 +62,14 @@ void Runner::AddQueue(const QueueState& state) {
   const auto fail = [this, index](const absl::Status& why) {
     Fail(WithContext(fmt::format("queue {}", index), why));
   };
-  const Queue::Callbacks callbacks = {
-      .interrupt = [this, index] { listener_->OnUsedBuffers(index); },
-      .fail = fail,
-      .wake = [this] { doorbell_.Signal(); }};
-  queues_.emplace_back(environment_.memory, environment_.pager, state, features_, callbacks);
+  const Queue::Callbacks callbacks = {.interrupt = [this, index] { Interrupt(index); },
+                                      .fail = fail,
+                                      .wake = [this] { doorbell_.Signal(); }};
+  // Under a pager, a queue for each vCPU must not multiply what the device pins.
+  const uint64_t max_bytes =
+      environment_.pager ? kPagedBytesInFlight / DivideUp(identity_.queues, 2) : kBytesInFlight;
+  queues_.emplace_back(environment_.memory, environment_.pager, state, features_, max_bytes,
+                       callbacks);
 }
 
 void Runner::Drain() {

@@ -11,6 +11,7 @@
 #include "devices/virtio/discard.h"
 #include "devices/virtio/queue.h"
 #include "devices/virtio/queue_service.h"
+#include "devices/virtio/ring_lender.h"
 
 namespace kvmcore::virtio {
 
@@ -22,7 +23,7 @@ struct Environment {
   std::function<void(const absl::Status&)> on_failure = {};
 };
 
-class Runner final : public QueueService, private VirtioHost {
+class Runner final : public QueueService, private RingLender {
  public:
   static absl::StatusOr<std::unique_ptr<Runner>> Start(std::shared_ptr<VirtioDevice> device,
                                                        const Environment& environment);
@@ -59,6 +60,8 @@ class Runner final : public QueueService, private VirtioHost {
   void NotifyConfigChange() override { listener_->OnConfigChange(); }
   absl::Status Discard(GuestRange range) override;
   void Fail(const absl::Status& why) override;
+  const QueueState& ring(size_t queue) const override { return queues_.at(queue).state(); }
+  void Interrupt(size_t queue) override { listener_->OnUsedBuffers(queue); }
 
   bool is_active() const { return !queues_.empty(); }
   bool is_serving() const { return is_active() && dma_allowed_ && !suspended_ && !failed_; }

@@ -62,6 +62,10 @@ std::shared_ptr<cache::CachedImage> OpenCached(const RamRequest& request, const 
 
 BackingOr ChooseBacking(const RamRequest& request) {
   if (request.swap.memory_limit) return MakePagedRam(request, nullptr);
+  if (request.is_shared) {
+    ASSIGN_OR_RETURN(const HostMemory file, HostMemory::Memfd(request.size));
+    return MakeAnonymousRam({.host = file});
+  }
   ASSIGN_OR_RETURN(const RamMapping mapping, MapAnonymous(request.size, request.page_size));
   return MakeAnonymousRam(mapping);
 }

@@ -69,6 +69,7 @@ struct RamRequest {
   GuestMemory& memory;
   uint64_t size;
   PageSize page_size;
+  bool is_shared;  // With another process. Only a guest that boots can ask for it.
   const SwapBindings& swap;
   const std::optional<CacheOptions>& cache;
   std::function<void(const absl::Status&)> on_failure;  // The memory is lost.

@@ -1,0 +1,15 @@
+// Chooses and stacks the backends that a `DiskConfig` asks for.
+#pragma once
+
+#include "devices/block/backend.h"
+#include "kvmcore/devices/config.h"
+
+namespace kvmcore {
+
+// The file at `config.path` alone, with its backing files. Under an overlay it is read-only.
+absl::StatusOr<std::unique_ptr<DiskBackend>> OpenImage(const DiskConfig& config);
+
+// The same, with its overlay if it has one.
+absl::StatusOr<std::unique_ptr<DiskBackend>> OpenBackend(const DiskConfig& config);
+
+}  // namespace kvmcore
