@@ -11,6 +11,9 @@ libraries=(libabsl-dev libboost-dev libfmt-dev libcli11-dev liburing-dev libslir
   nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev)
 # shellcheck disable=SC2034
 test_tools=(acpica-tools cpio device-tree-compiler e2fsprogs iproute2 xz-utils zstd)
+# qemu-img and qemu-storage-daemon. The arm64 lab goes without them.
+# shellcheck disable=SC2034
+disk_tools=(qemu-utils qemu-system-common)
 
 # Progress goes to standard error, which leaves standard output to results.
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }

@@ -4,6 +4,7 @@
 #include "kvmcore/machine/machine.h"
 #include "support/linux.h"
 #include "support/root_disk.h"
+#include "support/storage_daemon.h"
 #include "support/testing.h"
 
 namespace kvmcore {
@@ -69,6 +70,15 @@ TEST(LinuxDisk, LongOverMmioThroughSigkillAndADriverReload) {
   EXPECT_THAT(outcome.out, testing::ContainsRegex("(IO-APIC +6-edge|GICv3 +65 Edge) +virtio1"));
   ExpectDataOnHost(disk, outcome.out);
   EXPECT_TRUE(ReadFile(second) == std::string(1_MiB, '\0'));
+}
+
+TEST(LinuxDisk, LongOverVhostUserWithAQueueForEachVcpu) {
+  const RootDisk disk("echo queues: $(ls /sys/block/vda/mq | wc -l); " + WriteData(8));
+  const StorageDaemon daemon(disk.path());
+  const Outcome outcome = Execute(
+      LinuxGuest{.cpus = 2, .cmdline = "root=/dev/vda rw"}.Command({"--disk", daemon.flag()}));
+  EXPECT_THAT(outcome.out, HasSubstr("queues: 2")) << outcome.err;
+  ExpectDataOnHost(disk, outcome.out);
 }
 
 TEST(LinuxBalloon, LongFreedAndRequestedMemoryGoesBackToThePager) {

@@ -63,6 +63,28 @@ TEST(Net, APacketThatCanNeverFitIsDropped) {
   }
 }
 
+TEST(Net, AReplyComesOnThePairOfQueuesThatItsConnectionSentOn) {
+  const auto make_card = [] { return net::MakeCard(std::make_unique<Mirror>(), {2}, 3); };
+  VirtioDriver card(make_card());
+  const auto use_pairs = [&](uint16_t count) {
+    const DriverBuffer error = card.Room(1);
+    card.Call(6, {card.Offer("\4\0"s + StringOf(count)), error});
+    return card.Contents(error.range) == "\0"s;
+  };
+  const auto expect_reply = [&](size_t sent_on, size_t pair) {
+    const std::string tcp = "\x08\0\x45"s + std::string(8, '\0') + "\6" + std::string(30, 'x');
+    card.Submit(2 * pair, {card.Room(100)});
+    card.Call(2 * sent_on + 1, {card.Offer(Header() + std::string(12, '\2') + tcp)});
+    EXPECT_EQ(card.Await(2 * pair).written, 66);
+  };
+  expect_reply(2, 0);
+  EXPECT_FALSE(use_pairs(4));
+  EXPECT_TRUE(use_pairs(3));
+  expect_reply(2, 2);
+  card.Migrate(make_card());
+  expect_reply(1, 1);
+}
+
 TEST(Net, TheUserNetworksGatewayAnswersArp) {
   VirtioDriver card(Must(net::OpenCard({.mac = MacAddress{2, 0, 0, 0, 0, 9}})));
   const std::string mac = "\2\0\0\0\0\x09"s;

@@ -42,6 +42,7 @@ inline void Require(bool promise, std::source_location where = std::source_locat
 
 uint64_t FuzzConfig(Input input);
 uint64_t FuzzDevices(Input input);
+uint64_t FuzzDisk(Input input);
 uint64_t FuzzIts(Input input);
 uint64_t FuzzKernel(Input input);
 uint64_t FuzzPci(Input input);
@@ -56,6 +57,7 @@ struct Target {
 
 inline constexpr auto kTargets = std::to_array<Target>({{"config", FuzzConfig},
                                                         {"devices", FuzzDevices},
+                                                        {"disk", FuzzDisk},
                                                         {"its", FuzzIts},
                                                         {"kernel", FuzzKernel},
                                                         {"pci", FuzzPci},

@@ -36,10 +36,11 @@ class RootDisk {
   std::string busybox() const { return files.path() / "root/bin/busybox"; }
 
   // Replays the journal, as a mount would, and checks the file system. Empty if that fails.
-  std::string Md5Of(const std::string& file) const {
+  std::string Md5Of(const std::string& file) const { return Md5Of(path(), file); }
+  static std::string Md5Of(const std::string& image, const std::string& file) {
     return Execute({"sh", "-c", R"(e2fsck -pE journal_only "$0" >&2; e2fsck -fn "$0" >&2 &&
                                    debugfs -R "cat $1" "$0" | md5sum | cut -c-32 | tr -d '\n')",
-                    path(), file})
+                    image, file})
         .out;
   }
 

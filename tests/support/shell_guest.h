@@ -29,12 +29,12 @@ class ShellGuest {
     Must(machine_->Start());
   }
 
+  ShellGuest(const Snapshot& snapshot, const MachineConfig& base) { Restore(snapshot, base); }
+
   // Destroys the machine, and goes on with a restored one.
   void Restore(const SnapshotFiles& files, const MachineConfig& base = {}) {
     machine_.reset();
-    const Snapshot snapshot = Must(Snapshot::Open(files));
-    machine_ = Must(Machine::Restore(snapshot, snapshot.config(Joined(base))));
-    Must(machine_->Start());
+    Restore(Must(Snapshot::Open(files)), base);
   }
 
   Machine& machine() { return *machine_; }
@@ -55,6 +55,11 @@ class ShellGuest {
   }
 
  private:
+  void Restore(const Snapshot& snapshot, const MachineConfig& base) {
+    machine_ = Must(Machine::Restore(snapshot, snapshot.config(Joined(base))));
+    Must(machine_->Start());
+  }
+
   MachineConfig Joined(MachineConfig config) {
     config.console.on_output = [this](std::string_view text) {
       const std::scoped_lock lock(mutex_);
