@@ -149,7 +149,7 @@ paths:
       responses: {"200": {description: OK, content: {application/json: {schema: {type: object, properties: {done_bytes: *count, total_bytes: *count}}}}}, "400": *fault}
     put:
       summary: After the start, writes a snapshot into a directory.
-      requestBody: {content: {application/json: {schema: {type: object, required: [directory], properties: {directory: *text, diff: {type: boolean}, format: {type: string, enum: [packed, raw]}}}}}}
+      requestBody: {content: {application/json: {schema: {type: object, required: [directory], properties: {directory: *text, diff: {type: boolean}, with_disks: {type: boolean}, format: {type: string, enum: [packed, raw]}}}}}}
       responses: *done
   /kvmcore/config:
     put:
@@ -244,6 +244,17 @@ components:
         memory_limit_mib: {type: integer, minimum: 16, nullable: true}
         swap_dir: *text
         its: {type: string, enum: [kernel, user]}
+        drives:
+          type: array
+          items:
+            type: object
+            required: [drive_id]
+            properties:
+              drive_id: *text
+              overlay: {type: boolean}
+              overlay_path: *text
+              format: {type: string, enum: [detect, raw, qcow2]}
+              backing_files: {type: boolean}
     ConfigFile:
       type: object
       required: [boot-source]

@@ -28,7 +28,8 @@ class PerCpu {
   static unsigned CurrentCpu() {
     const auto* area = static_cast<const char*>(__builtin_thread_pointer()) + __rseq_offset;
     const auto cpu = static_cast<int>(reinterpret_cast<const volatile rseq*>(area)->cpu_id);
-    if (cpu >= 0) [[likely]] return cpu;
+    if (cpu >= 0) [[likely]]
+      return cpu;
     return reinterpret_cast<uintptr_t>(area) * 0x9e37'79b9'7f4a'7c15 >> 48;
   }
 

@@ -41,7 +41,7 @@ absl::StatusOr<std::string> Described(const std::string& file) {
 TEST(ConfigFile, GivesTheMachineThatItDescribes) {
   Instance instance({});
   ASSERT_OK(ApplyConfigFile(instance, kFile));
-  const MachineConfig config = instance.settings().ToBoot();
+  const MachineConfig config = Must(instance.settings().ToBoot());
   EXPECT_EQ(config.cmdline, "quiet  root=/dev/vda ro -- a b");
   EXPECT_EQ(config.disks.at(0).path, "/dev/zero");
   EXPECT_EQ(config.vcpus, 2);

@@ -80,7 +80,7 @@ TEST_F(SmallHostDisk, NoFlushIsAcknowledgedOnceDataIsLost) {
         Must(disk.device.image()->Reopen(elsewhere.Write("a", "a")));
     disk.runner().Call([&] {
       EXPECT_OK(disk.device.PrepareToSave());
-      disk.device.Replace(spare);
+      disk.device.Replace(spare, elsewhere.path() / "a");
     });
     EXPECT_EQ(disk.Request(VIRTIO_BLK_T_FLUSH, 0), VIRTIO_BLK_S_OK);
   }

@@ -75,7 +75,7 @@ TEST_F(Limits, OfDevices) {
                 FailsWith("from 1 to 63, 1 to 64 queues"));
   }
   absl::Status failure;
-  virtio::Queue queue(memory, nullptr, {.size = 512, .ready = true}, 0,
+  virtio::Queue queue(memory, nullptr, {.size = 512, .ready = true}, 0, virtio::kBytesInFlight,
                       {{}, [&](const absl::Status& why) { failure = why; }, {}});
   EXPECT_FALSE(queue.Pop());
   EXPECT_THAT(failure, FailsWith("512 entries"));

@@ -61,7 +61,8 @@ class Machine {
   virtual MachineState state() const = 0;
 
   // Holds the guest while it writes a snapshot, which replaces any that is there. If it fails, that
-  // one is still good and the guest goes on. Disks are flushed, but not copied. Not for callbacks.
+  // one is still good and the guest goes on. It holds each overlay, and other disks are flushed.
+  // Not for callbacks.
   virtual absl::Status Save(const SnapshotFiles& files, const SaveOptions& options) = 0;
   absl::Status Save(const SnapshotFiles& files) { return Save(files, {}); }
 

@@ -10,7 +10,8 @@
 #include "support/memory.h"
 #include "support/testing.h"
 
-// Each vCPU begins with the address of a script in x0. That is a list of orders, each of four words:
+// Each vCPU begins with the address of a script in x0. That is a list of orders, each of four
+// words:
 //   0, counts        takes LPIs for ever, and adds one to the word at counts + 8 * INTID for each
 //   1, address, value, or 2 and the same        stores 32 or 64 bits
 //   3, affinity, script                         starts another vCPU
@@ -69,15 +70,22 @@ struct LpiShape {
 
 class LpiTraffic {
  public:
-  LpiTraffic(const LpiShape& shape, bool user_its) : shape_(shape), life_(board_, {.vcpus = shape.vcpus}) {
+  LpiTraffic(const LpiShape& shape, bool user_its)
+      : shape_(shape), life_(board_, {.vcpus = shape.vcpus}) {
     const std::span code(kLpiTakerStart, kLpiTakerEnd);
     Must(memory_.Write(kRam, std::as_bytes(code)));
     Must(memory_.Write(kProperties, std::vector(kLpiCount, std::byte{0xa1})));
     for (uint32_t vcpu = 0; vcpu < shape.vcpus; ++vcpu) WriteScript(vcpu);
 
-    board_ = Must(arch::BuildBoard(kvm_, *vm_, {.vcpus = shape.vcpus, .console = {}, .async_page_faults = false,
-                                   .user_its = user_its, .memory = memory_, .supervisor = life_}));
-    for (uint32_t lpi = 0; lpi < shape.lpis(); ++lpi) lines_.push_back(Must(board_.wiring->NewMsiLine()));
+    board_ = Must(arch::BuildBoard(kvm_, *vm_,
+                                   {.vcpus = shape.vcpus,
+                                    .console = {},
+                                    .async_page_faults = false,
+                                    .user_its = user_its,
+                                    .memory = memory_,
+                                    .supervisor = life_}));
+    for (uint32_t lpi = 0; lpi < shape.lpis(); ++lpi)
+      lines_.push_back(Must(board_.wiring->NewMsiLine()));
     LoadedKernel kernel{};
     kernel.image.entry = kRam;
     kernel.boot_info = AreaOf(0);
@@ -89,7 +97,9 @@ class LpiTraffic {
   std::optional<ItsStats> its_stats() const { return board_.chipset->its_stats(); }
 
   void Signal(uint32_t lpi) const {
-    lines_[lpi]({.address = kIts + Its::kDoorbellOffset, .data = lpi % shape_.events, .device_id = lpi / shape_.events});
+    lines_[lpi]({.address = kIts + Its::kDoorbellOffset,
+                 .data = lpi % shape_.events,
+                 .device_id = lpi / shape_.events});
   }
 
   void SignalFromEveryDevice() const {
@@ -130,7 +140,8 @@ class LpiTraffic {
       commands.push_back(gits::Mapd(device, (kEventTables + device * 4_KiB).value(), 5));
     }
     for (uint32_t lpi = 0; lpi < shape_.lpis(); ++lpi) {
-      commands.push_back(gits::Mapti(lpi / shape_.events, lpi % shape_.events, kFirstLpi + lpi, TargetOf(lpi)));
+      commands.push_back(
+          gits::Mapti(lpi / shape_.events, lpi % shape_.events, kFirstLpi + lpi, TargetOf(lpi)));
     }
     Must(memory_.Write(kCommands, std::as_bytes(std::span(commands))));
     return commands.size() * sizeof(gits::Command);
@@ -139,8 +150,12 @@ class LpiTraffic {
   // Each vCPU starts the next, and the last sets up the ITS.
   void WriteScript(uint32_t vcpu) {
     std::vector<std::array<uint64_t, 4>> script;
-    const auto store32 = [&](GuestAddress at, uint64_t value) { script.push_back({1, at.value(), value}); };
-    const auto store64 = [&](GuestAddress at, uint64_t value) { script.push_back({2, at.value(), value}); };
+    const auto store32 = [&](GuestAddress at, uint64_t value) {
+      script.push_back({1, at.value(), value});
+    };
+    const auto store64 = [&](GuestAddress at, uint64_t value) {
+      script.push_back({2, at.value(), value});
+    };
 
     const GuestAddress redistributor = kRedistributors + vcpu * kRedistributorSize;
     store64(redistributor + 0x70, kProperties.value() | 15);      // GICR_PROPBASER
@@ -201,11 +216,13 @@ void ExpectEveryLpiToArrive(const LpiShape& shape, bool user_its) {
     EXPECT_EQ(stats->misses + stats->drops + stats->command_errors, 0);
   }
   std::cout << fmt::format("v{}-d{}-e{}, {} ITS: {} signalled, {} taken\n", shape.vcpus,
-                           shape.devices, shape.events, user_its ? "our" : "KVM's", signalled, taken);
+                           shape.devices, shape.events, user_its ? "our" : "KVM's", signalled,
+                           taken);
 }
 
 TEST(Arm64LpiTraffic, LongEveryPublishedShape) {
-  for (const LpiShape& shape : {LpiShape{1, 1, 1, 10'000}, LpiShape{16, 16, 16, 100}, LpiShape{16, 16, 17, 100},
+  for (const LpiShape& shape :
+       {LpiShape{1, 1, 1, 10'000}, LpiShape{16, 16, 16, 100}, LpiShape{16, 16, 17, 100},
         LpiShape{64, 64, 1, 200}, LpiShape{1, 1, 17, 1000}}) {
     ExpectEveryLpiToArrive(shape, /*user_its=*/true);
     ExpectEveryLpiToArrive(shape, /*user_its=*/false);

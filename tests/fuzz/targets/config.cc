@@ -20,8 +20,9 @@ uint64_t FuzzConfig(Input input) {
     Settings settings;
     change(fields, settings);
     if (!fields.Finish().ok()) continue;
-    Require(settings.ToBoot().cmdline.has_value() &&
-            Fields::Parse(DescribeSettings(settings)).ok());
+    const absl::StatusOr<MachineConfig> config = settings.ToBoot();
+    Require(config.ok() ? config->cmdline.has_value() : !settings.own_drives.empty());
+    Require(Fields::Parse(DescribeSettings(settings)).ok());
     ++accepted;
   }
   return accepted;

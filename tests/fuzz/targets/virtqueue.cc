@@ -24,7 +24,7 @@ uint64_t FuzzVirtqueue(Input input) {
   };
   uint16_t offered = state.position;
   put(state.available + 2, offered);
-  virtio::Queue queue(memory, nullptr, state, input.Take(4),
+  virtio::Queue queue(memory, nullptr, state, input.Take(4), virtio::kBytesInFlight,
                       {[] {}, [&queue](const absl::Status&) { queue.Stop(); }, [] {}});
 
   uint64_t answered = 0;

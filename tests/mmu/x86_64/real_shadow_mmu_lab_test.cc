@@ -1,5 +1,5 @@
-// The model beside KVM's own shadow MMU, on the switches that Linux really made. It needs a lab that
-// was started with LAB_SHADOW_PAGING=1.
+// The model beside KVM's own shadow MMU, on the switches that Linux really made. It needs a lab
+// that was started with LAB_SHADOW_PAGING=1.
 #include <iostream>
 
 #include "mmu/switch_model.h"
@@ -52,13 +52,16 @@ class RealShadowMmu : public testing::Test {
                               .faults = static_cast<double>(total.exits() - total.cr3_exits),
                               .shadow_pages = static_cast<double>(model->shadow_pages_created())};
     Print(fmt::format("{} processes, {} laps", processes, laps), modelled, counted, 1);
-    return {.cr3_loads = static_cast<double>(total.cr3_loads), .modelled = modelled, .counted = counted};
+    return {.cr3_loads = static_cast<double>(total.cr3_loads),
+            .modelled = modelled,
+            .counted = counted};
   }
 
   static void Print(const std::string& what, const MmuWork& modelled, const MmuWork& counted,
                     double per) {
     std::cout << fmt::format(
-        "{}, modelled and counted: exits {:.2f} {:.2f}, faults {:.2f} {:.2f}, shadow pages {:.2f} {:.2f}\n",
+        "{}, modelled and counted: exits {:.2f} {:.2f}, faults {:.2f} {:.2f}, shadow pages {:.2f} "
+        "{:.2f}\n",
         what, modelled.exits / per, counted.exits / per, modelled.faults / per,
         counted.faults / per, modelled.shadow_pages / per, counted.shadow_pages / per);
   }
@@ -73,7 +76,9 @@ class RealShadowMmu : public testing::Test {
   // Less the exits that the host's interrupts and the console cause.
   MmuWork KvmsCounters() {
     const MachineStats stats = guest_.machine().stats();
-    const auto vcpus = [&](const char* name) { return static_cast<double>(stats.kvm_vcpus.at(name)); };
+    const auto vcpus = [&](const char* name) {
+      return static_cast<double>(stats.kvm_vcpus.at(name));
+    };
     return {.exits = vcpus("exits") - vcpus("irq_exits") - vcpus("io_exits"),
             .faults = vcpus("pf_taken"),
             .shadow_pages = static_cast<double>(stats.kvm_vm.at("mmu_cache_miss"))};
