@@ -40,7 +40,9 @@ void SaveGuest(const std::string& name, const std::vector<DiskConfig>& disks) {
   config.disks = disks;
   const auto machine = Must(Machine::Create(config));
   Must(machine->Start());
-  Toucher(machine->memory()).Touch({GuestAddress(2_MiB), 64_MiB});
+  Toucher toucher(machine->memory());
+  toucher.Touch({GuestAddress(2_MiB), 64_MiB});
+  toucher.Touch({});
   Must(machine->Save(SnapshotFiles::In(PathOf(name)), {}));
 }
 

@@ -39,6 +39,10 @@ class AsyncIo {
   int fd() const { return ring_ ? ring_->fd() : -1; }
   bool Advance() { return ring_ && ring_->Advance(); }
 
+  // As `IoRing` has them.
+  bool can_read_cached() const { return ring_ && ring_->can_read_cached(); }
+  size_t ReadCached(std::span<const Transfer> reads) { return ring_->ReadCached(reads); }
+
   bool idle() const { return in_flight_ == 0; }
 
  private:

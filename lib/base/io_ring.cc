@@ -1,9 +1,12 @@
 #include "base/io_ring.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include <liburing.h>
+
+#include "base/iovecs.h"
 
 namespace kvmcore {
 
@@ -40,7 +43,7 @@ IoRing::~IoRing() { io_uring_queue_exit(ring_.get()); }
 
 int IoRing::fd() const { return ring_->ring_fd; }
 
-void IoRing::Queue(const Transfer& transfer, Done done) {
+io_uring_sqe& IoRing::Prepare(const Transfer& transfer, uint64_t tag) {
   const auto& [direction, file, offset, buffers] = transfer;
   const bool read = direction == Direction::kRead;
   io_uring_sqe* entry = io_uring_get_sqe(ring_.get());
@@ -51,12 +54,40 @@ void IoRing::Queue(const Transfer& transfer, Done done) {
     io_uring_prep_rw(read ? IORING_OP_READV : IORING_OP_WRITEV, entry, file, buffers.data(),
                      buffers.size(), offset);
   }
-  io_uring_sqe_set_data64(entry, free_callbacks_.back());
-  Callback& callback = callbacks_[free_callbacks_.back()];
-  callback = {std::move(done)};
-  for (const iovec& buffer : buffers) callback.size += static_cast<int64_t>(buffer.iov_len);
-  unsubmitted_.push_back(free_callbacks_.back());
+  io_uring_sqe_set_data64(entry, tag);
+  return *entry;
+}
+
+void IoRing::Queue(const Transfer& transfer, Done done) {
+  const size_t index = free_callbacks_.back();
   free_callbacks_.pop_back();
+  Prepare(transfer, index);
+  callbacks_[index] = {.done = std::move(done),
+                       .size = static_cast<int64_t>(TotalSize(transfer.buffers))};
+  unsubmitted_.push_back(index);
+}
+
+size_t IoRing::ReadCached(std::span<const Transfer> reads) {
+  for (size_t i = 0; i < reads.size(); ++i) Prepare(reads[i], i).rw_flags = RWF_NOWAIT;
+  size_t submitted = 0;
+  while (submitted < reads.size() && !broken_) {  // The kernel stops at an entry that it refuses.
+    const int taken = io_uring_submit(ring_.get());
+    submitted += std::max(taken, 0);
+    broken_ = taken <= 0;  // The rest must then never be submitted: their buffers will be gone.
+  }
+
+  size_t whole = submitted;
+  for (size_t ended = 0; ended < submitted;) {
+    io_uring_cqe* entry = nullptr;
+    if (io_uring_wait_cqe(ring_.get(), &entry) != 0) continue;  // A signal came.
+    const size_t index = io_uring_cqe_get_data64(entry);
+    if (std::cmp_not_equal(entry->res, TotalSize(reads[index].buffers))) {
+      whole = std::min(whole, index);
+    }
+    io_uring_cqe_seen(ring_.get(), entry);
+    ++ended;
+  }
+  return whole;
 }
 
 // What the kernel does not take now stays queued for the next call.

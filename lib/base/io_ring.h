@@ -10,7 +10,8 @@
 #include <span>
 #include <vector>
 
-struct io_uring;  // NOLINT(readability-identifier-naming)
+struct io_uring;      // NOLINT(readability-identifier-naming)
+struct io_uring_sqe;  // NOLINT(readability-identifier-naming)
 
 namespace kvmcore {
 
@@ -43,6 +44,12 @@ class IoRing {
   // without waiting.
   bool Advance();
 
+  // True while no transfer is queued or in flight.
+  bool can_read_cached() const { return !broken_ && free_callbacks_.size() == callbacks_.size(); }
+  // Makes up to a ring's worth of reads without waiting for a disk, and returns how many, from the
+  // first on, were whole. All have ended by then.
+  size_t ReadCached(std::span<const Transfer> reads);
+
  private:
   struct Callback {
     Done done;
@@ -51,6 +58,8 @@ class IoRing {
 
   IoRing(std::unique_ptr<io_uring> ring, unsigned depth);
 
+  // Returns its entry in the ring.
+  io_uring_sqe& Prepare(const Transfer& transfer, uint64_t tag);
   void Submit();
   void Finish(size_t callback, int result);
 

@@ -22,11 +22,15 @@ absl::Status ForEachPiece(const SlotSet& slots, GuestRange range, Access access,
   };
   for (uint64_t done = 0; done < range.size;) {
     const Piece piece = piece_at(done);
-    if (piece.bytes.empty()) {
+    if (piece.bytes.empty()) [[unlikely]] {
       return OutOfRange("cannot access {}: no guest memory at {}", range, range.start + done);
     }
     if (access == Access::kWrite && piece.slot->flags.read_only) {
       return PermissionDenied("cannot write {}: {} is read-only", range, piece.slot->range());
+    }
+    if (piece.bytes.size() == range.size) {  // The usual case needs no second pass.
+      visit(piece);
+      return absl::OkStatus();
     }
     done += piece.bytes.size();
   }

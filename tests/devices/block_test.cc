@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/status.h"
@@ -32,6 +33,37 @@ TEST_P(Block, ReadsWritesAndFlushes) {
     EXPECT_EQ(disk.Read(61, 1024), Sectors(1, 'a') + Sectors(1, fill));
     EXPECT_EQ(ReadFile(path), Sectors(62, 'a') + Sectors(2, fill));
   }
+}
+
+TEST_P(Block, ABatchOfReadsIsRightAndMarkedDirtyWhateverTheHostHasCached) {
+  constexpr uint64_t kReads = 48;
+  constexpr uint64_t kApart = 256_KiB;
+  const auto block = [](uint64_t number) { return Sectors(8, static_cast<char>('0' + number)); };
+  std::string contents(kReads * kApart, '.');
+  for (uint64_t i = 0; i < kReads; ++i) contents.replace(i * kApart, 4_KiB, block(i));
+  const Fd file(open(files.Write("disk", contents).c_str(), O_RDONLY | O_CLOEXEC));
+  fdatasync(file.get());
+  posix_fadvise(file.get(), 4_MiB, 4_MiB, POSIX_FADV_DONTNEED);
+
+  BlockDriver disk = Open();
+  const GuestRange area = {GuestAddress(1_GiB), kReads * 4_KiB};
+  const HostMemory host = Must(HostMemory::Anonymous(area.size));
+  Must(disk.memory().Create(area.start, host, {.log_dirty = true}));
+  const auto tracker = disk.memory().TrackDirtyPages();
+  disk.runner().Suspend();
+  for (uint64_t i = 0; i < kReads; ++i) {
+    const virtio_blk_outhdr header = {
+        .type = VIRTIO_BLK_T_IN, .ioprio = 0, .sector = i * kApart / 512};
+    const DriverBuffer room = {.range = {area.start + i * 4_KiB, 4_KiB}, .writable = true};
+    disk.Submit(0, {disk.Offer(StringOf(header)), room, disk.Room(1)});
+  }
+  disk.runner().Resume();
+
+  for (uint64_t i = 0; i < kReads; ++i) EXPECT_EQ(disk.Await(0).written, 4_KiB + 1);
+  for (uint64_t i = 0; i < kReads; ++i) {
+    EXPECT_EQ(std::memcmp(host.data() + i * 4_KiB, block(i).data(), 4_KiB), 0) << i;
+  }
+  EXPECT_THAT(tracker->Take(), ElementsAre(area));
 }
 
 TEST_P(Block, RefusesWhatIsOutsideOrUnknown) {

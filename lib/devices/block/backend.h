@@ -37,6 +37,10 @@ class DiskBackend {
   virtual const std::string& name() const = 0;  // For messages.
   virtual bool read_only() const = 0;
   virtual uint64_t size() const = 0;  // In bytes, and whole sectors.
+  // Whether that many bytes from `sector` on are whole sectors of the disk.
+  bool Contains(uint64_t sector, uint64_t bytes) const {
+    return bytes % kSectorSize == 0 && bytes <= size() && sector <= (size() - bytes) / kSectorSize;
+  }
   // When it was last written, in nanoseconds since 1970, or 0 if that is not known.
   virtual int64_t modified() const { return 0; }
 

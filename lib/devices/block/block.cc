@@ -8,6 +8,7 @@
 #include "base/bits.h"
 #include "base/poll_set.h"
 #include "base/status.h"
+#include "devices/block/cached_reads.h"
 #include "devices/block/kind.h"
 #include "devices/block/open.h"
 #include "devices/block/request.h"
@@ -178,7 +179,9 @@ class Block final : public BlockDevice {
       poller.Wait();
     }
   }
+
   bool StartBatch(VirtioHost& host, VirtioQueue& queue) {
+    if (cached_reads_.Serve(*image_, queue) != 0) return true;
     int requests = 0;
     for (uint64_t bytes = 0; requests < kBatchRequests && bytes < kBatchBytes; ++requests) {
       std::optional<VirtioChain> chain = queue.Pop();
@@ -200,6 +203,7 @@ class Block final : public BlockDevice {
   bool replaced_ = false;
   Mailbox mailbox_;
   AsyncIo io_;
+  CachedReads cached_reads_{io_};
   BlockRequest::Context context_;
 };
 

@@ -81,9 +81,8 @@ std::optional<BlockRequest::Answer> BlockRequest::PrepareToClear() {
 
 std::optional<BlockRequest::Answer> BlockRequest::CheckExtent() const {
   const DiskBackend& image = *context_.image;
-  const bool fits = size_ % kSectorSize == 0 && size_ <= image.size() &&
-                    header_.sector <= (image.size() - size_) / kSectorSize;
-  if (!fits || (image.read_only() && header_.type != Type::kIn)) return Answer::kIoError;
+  const bool is_allowed = !image.read_only() || header_.type == Type::kIn;
+  if (!is_allowed || !image.Contains(header_.sector, size_)) return Answer::kIoError;
   return std::nullopt;
 }
 

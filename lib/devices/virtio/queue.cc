@@ -8,6 +8,7 @@
 
 #include "base/bits.h"
 #include "base/status.h"
+#include "memory/internals.h"
 
 namespace kvmcore::virtio {
 namespace {
@@ -87,6 +88,58 @@ Queue::Taken Queue::TryTake(std::vector<GuestRange>* ranges) {
   ++taken_this_turn_;
   bytes_in_flight_ += chain.pinned_bytes_;
   return chain;
+}
+
+size_t Queue::ServeInPlace(InPlaceServer& server) {
+  if (!usable_ || gate_.paged() || !put_back_.empty() || !HasRoom()) return 0;
+  const absl::StatusOr<size_t> answered = TryServeInPlace(server);
+  Check(answered.status());
+  return answered.value_or(0);
+}
+
+absl::StatusOr<size_t> Queue::TryServeInPlace(InPlaceServer& server) {
+  if (rings_.empty()) RETURN_IF_ERROR(PinRings());
+  const MemoryView memory = memory_.View();
+  ASSIGN_OR_RETURN(const bool has_request, HasRequest(memory));
+  if (!has_request) return 0;
+  const size_t waiting = static_cast<uint16_t>(known_available_ - next_available_);
+  const size_t left_in_turn = state_.size - taken_this_turn_;
+  const size_t most = std::min({waiting, left_in_turn, kMaxRequestsInPlace});
+  if (in_place_.size() < most) in_place_.resize(most);
+
+  size_t accepted = 0;
+  for (; accepted < most; ++accepted) {
+    ASSIGN_OR_RETURN(const bool is_small, Locate(memory, accepted, in_place_[accepted]));
+    if (!is_small || !server.Accept(in_place_[accepted])) break;
+  }
+  if (accepted == 0) return 0;
+  const size_t answered = server.AnswerAccepted();
+
+  // Even one that was not answered may have been written to.
+  for (const InPlaceRequest& request : std::span(in_place_).first(accepted)) {
+    for (const iovec& buffer : request.writable) {
+      MemoryInternals::MarkDirty(memory, {AddressOf(buffer.iov_base), buffer.iov_len});
+    }
+  }
+  for (const InPlaceRequest& request : std::span(in_place_).first(answered)) {
+    MoveOn();
+    ++taken_this_turn_;
+    RETURN_IF_ERROR(AddUsed(memory, request.head, TotalSize(request.writable)));
+  }
+  return answered;
+}
+
+absl::StatusOr<bool> Queue::Locate(const MemoryView& memory, size_t ahead,
+                                   InPlaceRequest& request) {
+  const GuestAddress entry = Available((next_available_ + ahead) & (state_.size - 1));
+  ASSIGN_OR_RETURN(request.head, memory.Load<uint16_t>(entry));
+  RETURN_IF_ERROR(ReadBuffers(memory, request.head).status());
+  if (SizeOf(buffers_.ranges) > kMaxBytesInPlace) return false;
+  RETURN_IF_ERROR(
+      MemoryInternals::Locate(memory, buffers_.readable(), Access::kRead, request.readable));
+  RETURN_IF_ERROR(
+      MemoryInternals::Locate(memory, buffers_.writable(), Access::kWrite, request.writable));
+  return true;
 }
 
 // They stay pinned, so that touching them never waits for a pager.
@@ -219,9 +272,12 @@ std::vector<uint16_t> Queue::unanswered() const {
 void Queue::Push(VirtioChain chain, uint32_t written) {
   Release(chain);
   chain.writable_.reset();  // Marks its pages dirty before anyone can hear of them.
-  if (!usable_) return;
-  const std::array<uint32_t, 2> element = {chain.head_, written};
-  Check(memory_.Write(Used(next_used_++ & (state_.size - 1)), BytesOf(element)));
+  if (usable_) Check(AddUsed(memory_.View(), chain.head_, written));
+}
+
+absl::Status Queue::AddUsed(const MemoryView& memory, uint16_t head, uint32_t written) {
+  const std::array<uint32_t, 2> element = {head, written};
+  return memory.Write(Used(next_used_++ & (state_.size - 1)), BytesOf(element));
 }
 
 void Queue::Publish() {

@@ -7,6 +7,7 @@
 
 #include "base/bits.h"
 #include "devices/virtio/descriptors.h"
+#include "devices/virtio/in_place.h"
 #include "devices/virtio/page_gate.h"
 #include "devices/virtio/state.h"
 #include "kvmcore/devices/virtio.h"
@@ -28,6 +29,9 @@ class Queue final : public VirtioQueue {
     std::function<void()> wake;  // From any thread: pages have arrived.
   };
 
+  // Every queue that a device is given is one of these.
+  static Queue& Of(VirtioQueue& queue) { return static_cast<Queue&>(queue); }
+
   Queue(GuestMemory& memory, Pager* pager, QueueState state, uint64_t features, uint64_t max_bytes,
         Callbacks callbacks);
 
@@ -40,6 +44,10 @@ class Queue final : public VirtioQueue {
   void Push(VirtioChain chain, uint32_t written) override;
   void Publish() override;
   uint16_t size() const override { return state_.size; }
+
+  // Offers `server` the next few requests, up to one that is large, and returns how many it
+  // answered. Under a pager, where only a pin keeps a page present, it offers none.
+  size_t ServeInPlace(InPlaceServer& server);
 
   // A turn takes at most a ring's worth, so that a busy driver cannot keep the thread to itself.
   // Returns whether to have another without waiting.
@@ -65,6 +73,9 @@ class Queue final : public VirtioQueue {
   bool HasRoom() const;
   std::optional<VirtioChain> Take(std::vector<GuestRange>* ranges);
   Taken TryTake(std::vector<GuestRange>* ranges);
+  absl::StatusOr<size_t> TryServeInPlace(InPlaceServer& server);
+  // Finds the request that has `ahead` others before it. False if it is too large.
+  absl::StatusOr<bool> Locate(const MemoryView& memory, size_t ahead, InPlaceRequest& request);
   absl::Status PinRings();
   absl::StatusOr<std::optional<size_t>> TryBacklog();
   absl::Status AskForNotification(const MemoryView& memory);
@@ -76,6 +87,7 @@ class Queue final : public VirtioQueue {
   absl::StatusOr<bool> PinBuffers(VirtioChain& chain);
   absl::StatusOr<bool> WantsInterrupt(const MemoryView& memory, uint16_t before) const;
 
+  absl::Status AddUsed(const MemoryView& memory, uint16_t head, uint32_t written);
   void Release(const VirtioChain& chain);
   void Check(const absl::Status& status);
 
@@ -91,6 +103,7 @@ class Queue final : public VirtioQueue {
   std::vector<Pin> rings_;
   std::vector<Pin> arriving_;  // Held for the next try at the request that closed the gate.
   Buffers buffers_;
+  std::vector<InPlaceRequest> in_place_;  // Kept only to save making them.
 
   std::vector<uint16_t> in_flight_;  // The heads of the chains that the device holds.
   // Those that come before the ring's, the next one last.
