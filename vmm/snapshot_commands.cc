@@ -47,17 +47,18 @@ std::string FlagFor(const kvmcore::DiskConfig& disk) {
 
 absl::StatusOr<kvmcore::DiskConfig> ChooseDisk(const Snapshot& snapshot, const DiskExport& what) {
   const std::vector<kvmcore::SnapshotDisk> held = snapshot.info().disks;
-  if (what.id.empty() && held.size() != 1) {
+  if (held.empty()) {
     return absl::InvalidArgumentError(
-        held.empty()
-            ? "the snapshot holds no disk; give a disk an overlay, or save with --with-disks"
-            : "the snapshot holds several disks; choose one with --disk ID");
+        "the snapshot holds no disk; give a disk an overlay, or save with --with-disks");
   }
-  const std::string id = what.id.empty() ? held[0].id : what.id;
+  const std::string id = what.id.empty() && held.size() == 1 ? held[0].id : what.id;
+  if (std::ranges::count(held, id, &kvmcore::SnapshotDisk::id) == 0) {
+    std::string message = "choose with --disk ID one of the disks that the snapshot holds:";
+    for (const auto& disk : held) message += " " + absl::Utf8SafeCHexEscape(disk.id);
+    return absl::InvalidArgumentError(message);
+  }
   const std::vector<kvmcore::DiskConfig> disks = snapshot.config().disks;
-  const auto found = std::ranges::find(disks, id, &kvmcore::DiskConfig::id);
-  kvmcore::DiskConfig disk =
-      found != disks.end() ? *found : kvmcore::DiskConfig{.path = {}, .id = id};
+  kvmcore::DiskConfig disk = *std::ranges::find(disks, id, &kvmcore::DiskConfig::id);
   if (!what.base.empty()) disk.path = what.base;
   return disk;
 }

@@ -57,6 +57,17 @@ json DriveJson(const DiskConfig& disk, const Settings::Drive& drive) {
           {"io_engine", kIoEngines.begin()[drive.io_engine]}};
 }
 
+// A disk may also have them from a flag or a snapshot.
+std::vector<DiskConfig> DrivesWithOwnOptions(const Settings& settings) {
+  std::vector<DiskConfig> drives = settings.own_drives;
+  for (const DiskConfig& disk : settings.machine.disks) {
+    if (!disk.overlay && !disk.backing_files && disk.format == DiskFormat::kDetect) continue;
+    std::erase_if(drives, [&](const DiskConfig& listed) { return listed.id == disk.id; });
+    drives.push_back(disk);
+  }
+  return drives;
+}
+
 json OwnDriveJson(const DiskConfig& disk) {
   json drive = {{"drive_id", disk.id},
                 {"overlay", disk.overlay},
@@ -132,8 +143,9 @@ std::string DescribeSettings(const Settings& settings) {
        {{"memory_limit_mib", machine.memory_limit ? json(*machine.memory_limit / 1_MiB) : json()},
         {"swap_dir", machine.swap_directory.native()},
         {"its", machine.its == ItsKind::kUser ? "user" : "kernel"}}}};
-  for (const DiskConfig& own : settings.own_drives)
+  for (const DiskConfig& own : DrivesWithOwnOptions(settings)) {
     all["kvmcore"]["drives"].push_back(OwnDriveJson(own));
+  }
   for (const DiskConfig& disk : machine.disks) {
     const auto drive = settings.drives.find(disk.id);
     all["drives"].push_back(

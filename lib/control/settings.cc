@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
+#include "devices/block/kind.h"
 #include "devices/hotplug/memory_plug.h"
 
 namespace kvmcore::control {
@@ -65,16 +66,19 @@ absl::StatusOr<MachineConfig> Settings::ToBoot() const {
   }
   config.cmdline = cmdline;
   config.track_dirty_pages |= track_dirty_pages;
+  RETURN_IF_ERROR(AddOwnOptionsToDisks(config));
+  return config;
+}
+
+absl::Status Settings::AddOwnOptionsToDisks(MachineConfig& config) const {
   for (const DiskConfig& own : own_drives) {
     const auto disk = std::ranges::find(config.disks, own.id, &DiskConfig::id);
-    if (disk == config.disks.end())
+    if (disk == config.disks.end()) {
       return InvalidArgument("kvmcore.drives: there is no drive {}", Quote(own.id));
-    disk->overlay = own.overlay;
-    disk->overlay_path = own.overlay_path;
-    disk->format = own.format;
-    disk->backing_files = own.backing_files;
+    }
+    RETURN_IF_ERROR(block::Kind().Rebind(own, *disk));
   }
-  return config;
+  return absl::OkStatus();
 }
 
 void SetBootSource(Fields& fields, Settings& settings) {
@@ -198,8 +202,10 @@ void SetOwnOptions(Fields& fields, Settings& settings) {
   machine.swap_directory = fields.Path("swap_dir").value_or(MachineConfig().swap_directory);
   machine.its = static_cast<ItsKind>(fields.Choice("its", {"kernel", "user"}).value_or(0));
 
-  settings.own_drives.clear();
-  for (Fields& drive : fields.Objects("drives")) {
+  // A request that names no drive keeps the list, or a guest would write to its base.
+  std::vector<Fields> drives = fields.Objects("drives");
+  if (!drives.empty()) settings.own_drives.clear();
+  for (Fields& drive : drives) {
     drive.Require({"drive_id"});
     const DiskConfig own = {
         .path = {},

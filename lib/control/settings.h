@@ -27,6 +27,7 @@ struct Settings {
 
   // The machine to boot, with the root drive first and named on the command line.
   absl::StatusOr<MachineConfig> ToBoot() const;
+  absl::Status AddOwnOptionsToDisks(MachineConfig& config) const;
 
   MachineConfig machine;
   std::map<std::string, Drive> drives = {};

@@ -110,6 +110,7 @@ absl::Status LoadSnapshot(Instance& instance, Fields& fields) {
   ASSIGN_OR_RETURN(const Snapshot snapshot, Snapshot::Open(request.files));
   MachineConfig config = snapshot.config(settings.machine);
   RETURN_IF_ERROR(ApplyOverrides(request, config));
+  RETURN_IF_ERROR(settings.AddOwnOptionsToDisks(config));
   for (const absl::Status& warning : snapshot.CheckDisks(config)) {
     instance.log().Write(Level::kWarning, std::string(warning.message()));
   }

@@ -78,7 +78,7 @@ absl::StatusOr<DiskConfig> ParseDisk(const std::string& text) {
     if (disk.vhost_user.empty()) return InvalidArgument("vhost-user= needs a socket");
     return disk;
   }
-  if (path.empty() && disk.overlay_path.empty()) return InvalidArgument("the file name is empty");
+  if (path.empty() && !disk.overlay) return InvalidArgument("the file name is empty");
   if (std::error_code ignored; std::filesystem::file_size(path, ignored) == 0) {
     return InvalidArgument("{} is empty; give it a size with truncate -s", path);
   }

@@ -14,8 +14,12 @@ namespace {
 
 // Empty if it looks like no format that we know.
 absl::StatusOr<std::string_view> FormatThatItLooksLike(const ImageFile& file) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kFormats = {
-      {{"QFI\xfb", "qcow2"}, {"KDMV", "vmdk"}, {"vhdxfile", "vhdx"}, {"<<< Oracle", "vdi"}}};
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kFormats = {
+      {{"KVMCOVLY", "overlay"},
+       {"QFI\xfb", "qcow2"},
+       {"KDMV", "vmdk"},
+       {"vhdxfile", "vhdx"},
+       {"<<< Oracle", "vdi"}}};
   std::array<char, 16> start{};
   if (pread(file.fd(), start.data(), start.size(), 0) < 0) {
     return ErrnoError("cannot read {}", file.name());
@@ -31,6 +35,10 @@ absl::StatusOr<DiskFormat> FormatOf(const ImageFile& file, const DiskConfig& con
   ASSIGN_OR_RETURN(const std::string_view look, FormatThatItLooksLike(file));
   if (look.empty()) return DiskFormat::kRaw;
   if (look == "qcow2") return DiskFormat::kQcow2;
+  if (look == "overlay") {
+    return InvalidArgument("{} is an overlay; give it with its base, as BASE,overlay=FILE",
+                           file.name());
+  }
   return InvalidArgument("{} is a {} image; make it raw with qemu-img convert -O raw", file.name(),
                          look);
 }

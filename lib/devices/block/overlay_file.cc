@@ -81,7 +81,7 @@ absl::StatusOr<std::unique_ptr<ImageFile>> OpenKeptOrNameless(const std::filesys
   auto file = ImageFile::Open(directory, O_RDWR | O_TMPFILE | O_EXCL,
                               "an overlay in " + Quote(directory.native()));
   if (file.ok()) return file;
-  return WithCure(file.status(), "choose another place with overlay=DIRECTORY");
+  return WithCure(file.status(), "choose another place with --disk [FILE],overlay=DIRECTORY");
 }
 
 }  // namespace

@@ -43,6 +43,10 @@ RestoredDisks::~RestoredDisks() {
 absl::StatusOr<DeviceSet::Opened> RestoredDisks::Open(std::span<const SavedDisk> disks,
                                                       const MachineConfig& config,
                                                       const Progress& progress) {
+  for (const DiskConfig& disk : config.disks) {
+    if (OverlayFile::IsKept(disk.overlay_path)) RETURN_IF_ERROR(CreateKept(disk.overlay_path));
+  }
+
   DeviceSet::Opened devices;
   for (const SavedDisk& saved : disks) {
     const DiskConfig& disk = config.disks[saved.record.number];
@@ -61,16 +65,21 @@ absl::StatusOr<DeviceSet::Opened> RestoredDisks::Open(std::span<const SavedDisk>
   return devices;
 }
 
+// One that has been used would give the guest a later disk than the one that it remembers.
+absl::Status RestoredDisks::CreateKept(const std::filesystem::path& overlay) {
+  if (!Fd(open(overlay.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
+    return WithCure(ErrnoError("cannot create overlay {}", Quote(overlay.native())),
+                    "a restore needs a new file for it");
+  }
+  new_files_.push_back(overlay);
+  return absl::OkStatus();
+}
+
 // A kept overlay must be of use once the snapshot is gone, so it gets a copy of what that holds.
 absl::StatusOr<std::unique_ptr<DiskBackend>> RestoredDisks::OpenKept(const SavedDisk& saved,
                                                                      const DiskConfig& disk,
                                                                      const Progress& progress) {
   ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> base, OpenBase(saved.record, disk));
-  const std::string name = "overlay " + Quote(disk.overlay_path.native());
-  if (!Fd(open(disk.overlay_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
-    return WithCure(ErrnoError("cannot create {}", name), "a restore needs a new file for it");
-  }
-  new_files_.push_back(disk.overlay_path);
 
   ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> overlay,
                    Overlay::Open(disk.overlay_path,

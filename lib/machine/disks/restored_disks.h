@@ -23,6 +23,7 @@ class RestoredDisks {
   void Keep() { new_files_.clear(); }
 
  private:
+  absl::Status CreateKept(const std::filesystem::path& overlay);
   absl::StatusOr<std::unique_ptr<DiskBackend>> OpenKept(const SavedDisk& saved,
                                                         const DiskConfig& disk,
                                                         const Progress& progress);

@@ -180,5 +180,39 @@ TEST_F(SavedDisks, GoThroughFirecrackersRoutesToo) {
   EXPECT_TRUE(ReadFile(base) == contents);
 }
 
+TEST_F(SavedDisks, ClonesOfAPlainDiskTakeOverlaysButNeverAUsedOne) {
+  const std::string saved = SaveAGuest("");
+  const std::string kept = ",overlay=" + Path("kept");
+  for (const std::string& flag : {std::string(",overlay"), kept}) {
+    Scribe clone = Restore("saved", saved, {"--disk", flag});
+    clone.Write(0, 8, 5);
+    EXPECT_TRUE(clone.Agrees());
+  }
+  EXPECT_THAT(Vmm({"restore", Path("saved"), "--disk", kept}).err, HasSubstr("needs a new file"));
+  EXPECT_THAT(Vmm({"restore", Path("saved"), "--disk", Path("kept")}).err,
+              HasSubstr("is an overlay"));
+  EXPECT_TRUE(ReadFile(base) == saved);
+}
+
+TEST_F(SavedDisks, TheApiGivesALoadedDriveItsOverlayAndKeepsIt) {
+  const std::string saved = SaveAGuest("");
+  Scribe clone({VmmPath(), "--cache-size", "0"}, saved);
+  ASSERT_OK(clone.vmm.Call("PUT", "/kvmcore/config",
+                           R"({"drives": [{"drive_id": "disk0", "overlay": true}]})"));
+  ASSERT_OK(clone.vmm.Call("PUT", "/kvmcore/config", R"({"memory_limit_mib": 24})"));
+  ASSERT_OK(clone.vmm.Call(
+      "PUT", "/snapshot/load",
+      fmt::format(R"({{"snapshot_path": "{}", "mem_file_path": "{}", "resume_vm": true}})",
+                  Path("saved/state"), Path("saved/memory"))));
+  clone.Write(0, 8, 5);
+  EXPECT_TRUE(clone.Agrees());
+  EXPECT_TRUE(ReadFile(base) == saved);
+}
+
+TEST_F(SavedDisks, TheApiDescribesAnOverlayThatAFlagGave) {
+  const Scribe guest(Scribe::Booting(base + ",overlay"), contents);
+  EXPECT_THAT(Must(guest.vmm.Call("GET", "/vm/config")), HasSubstr(R"("overlay":true)"));
+}
+
 }  // namespace
 }  // namespace kvmcore
