@@ -28,6 +28,8 @@ if(KVMCORE_ARCH STREQUAL x86_64)  # These run the small guests.
   add_dependencies(bench_boot vmm)
   add_experiment(memslot memslot/published_tests.cc baselines/array_slots.cc)
   add_experiment(async-pf async-pf/experiment.cc)
+  add_suite(fork)
+  add_dependencies(bench_fork vmm)
   add_suite(paging)
   add_suite(race)
   add_dependencies(bench_race vmm)

@@ -149,8 +149,15 @@ paths:
       responses: {"200": {description: OK, content: {application/json: {schema: {type: object, properties: {done_bytes: *count, total_bytes: *count}}}}}, "400": *fault}
     put:
       summary: After the start, writes a snapshot into a directory.
-      requestBody: {content: {application/json: {schema: {type: object, required: [directory], properties: {directory: *text, diff: {type: boolean}, with_disks: {type: boolean}, format: {type: string, enum: [packed, raw]}}}}}}
+      requestBody: {content: {application/json: {schema: {type: object, required: [directory], properties: {directory: *text, diff: {type: boolean}, with_disks: {type: boolean}, live: {type: boolean}, format: {type: string, enum: [packed, raw]}}}}}}
       responses: *done
+    delete:
+      summary: After the start, cancels the save or the fork that is under way.
+      responses: *done
+  /kvmcore/fork:
+    put:
+      summary: After the start, captures the guest for `vmm fork`. The descriptors of its files come first, attached to responses of status 102.
+      responses: {"200": {description: The list of those files. Its form may change from one release to the next.}, "400": *fault}
   /kvmcore/config:
     put:
       summary: Before the start, sets what only kvmcore has.

@@ -1,11 +1,8 @@
 // `vmm ctl`, the API's client for people.
-#include <future>
-
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
 #include "flags.h"
-#include "progress_line.h"
 #include "stats_report.h"
 
 namespace vmm {
@@ -16,33 +13,6 @@ using namespace kvmcore::literals;  // NOLINT(google-build-using-namespace)
 
 int Ask(const std::string& socket, const ControlRequest& request) {
   const absl::Status status = kvmcore::CallControl(socket, request).status();
-  return status.ok() ? kSuccess : Fail(status);
-}
-
-struct SnapshotFlags {
-  std::string directory;
-  bool diff = false;
-  bool raw = false;
-  bool with_disks = false;
-};
-
-int AskForSnapshot(const std::string& socket, const SnapshotFlags& flags) {
-  nlohmann::json body = {{"directory", std::filesystem::absolute(flags.directory).native()},
-                         {"diff", flags.diff},
-                         {"format", flags.raw ? "raw" : "packed"}};
-  if (flags.with_disks) body["with_disks"] = true;  // An older vmm does not know the key.
-  auto answer = std::async(std::launch::async, kvmcore::CallControl, socket,
-                           ControlRequest{"PUT", "/kvmcore/snapshot", Body(body)});
-  {
-    ProgressLine line("saving");
-    while (ProgressLine::visible() &&
-           answer.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
-      const nlohmann::json progress = nlohmann::json::parse(
-          kvmcore::CallControl(socket, {"GET", "/kvmcore/snapshot"}).value_or("{}"));
-      line(progress.value("done_bytes", uint64_t{0}), progress.value("total_bytes", uint64_t{0}));
-    }
-  }
-  const absl::Status status = answer.get().status();
   return status.ok() ? kSuccess : Fail(status);
 }
 
@@ -69,7 +39,6 @@ void AddCtl(CLI::App& app, int& status) {
   struct Flags {
     std::string socket;
     uint64_t size = 0;
-    SnapshotFlags snapshot;
   };
   const auto flags = std::make_shared<Flags>();
   CLI::App& ctl = *app.add_subcommand("ctl", "Control a running guest")->require_subcommand(1);
@@ -88,6 +57,8 @@ void AddCtl(CLI::App& app, int& status) {
   add("resume", "Let them run",
       [] { return ControlRequest{"PATCH", "/vm", R"({"state": "Resumed"})"}; });
   add("stop", "End the run at once", [] { return ControlRequest{"PUT", "/kvmcore/stop"}; });
+  add("cancel", "End the save or the fork that is under way",
+      [] { return ControlRequest{"DELETE", "/kvmcore/snapshot"}; });
   add("resize", "Ask the guest to have this much hot-plugged memory",
       [flags] {
         if (flags->size % 1_MiB != 0)
@@ -106,15 +77,7 @@ void AddCtl(CLI::App& app, int& status) {
       ->add_option("SIZE", flags->size)
       ->transform(Size(kvmcore::kMinMemoryLimit, kvmcore::kMaxMemory))
       ->required();
-  CLI::App& snapshot =
-      *ctl.add_subcommand("snapshot", "Save the guest, which then goes on")->fallthrough();
-  snapshot.add_option("DIR", flags->snapshot.directory)->check(FileName())->required();
-  snapshot.add_flag("--diff", flags->snapshot.diff,
-                    "Only what has changed since its last snapshot or restore");
-  snapshot.add_flag("--raw", flags->snapshot.raw, "As a sparse image, and not packed");
-  snapshot.add_flag("--with-disks", flags->snapshot.with_disks,
-                    "All of every disk too, and not only the overlays");
-  snapshot.callback([flags, &status] { status = AskForSnapshot(flags->socket, flags->snapshot); });
+  AddCtlSnapshot(ctl, {flags, &flags->socket}, status);
   AddStats(ctl, {flags, &flags->socket}, status);
 }
 

@@ -20,6 +20,8 @@ void AddCache(CLI::App& app, int& status);
 void AddCtl(CLI::App& app, int& status);
 void AddRun(CLI::App& app, int& status);
 void AddRestore(CLI::App& app, int& status);
+void AddFork(CLI::App& app, int& status);
+void AddCtlSnapshot(CLI::App& ctl, const std::shared_ptr<const std::string>& socket, int& status);
 void AddSnapshot(CLI::App& app, int& status);
 void AddSim(CLI::App& app, int& status);
 

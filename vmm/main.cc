@@ -33,6 +33,7 @@ void AddSubcommandsThatMayBeMeant(std::span<char*> arguments, CLI::App& app, int
   };
   add_if_meant("run", AddRun);
   add_if_meant("restore", AddRestore);
+  add_if_meant("fork", AddFork);
   add_if_meant("ctl", AddCtl);
   add_if_meant("snapshot", AddSnapshot);
   add_if_meant("cache", AddCache);

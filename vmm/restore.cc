@@ -1,26 +1,41 @@
-// `vmm restore`.
+// `vmm restore` and `vmm fork`.
 #include "device_flags.h"
 #include "progress_line.h"
 #include "snapshot_commands.h"
 
 namespace vmm {
-absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
-                             kvmcore::Control& control) {
-  const absl::StatusOr<kvmcore::Snapshot> snapshot = kvmcore::Snapshot::Open(files);
-  if (!snapshot.ok()) return snapshot.status();
+namespace {
 
+absl::Status StartFrom(const kvmcore::Snapshot& snapshot, bool eager, kvmcore::Control& control) {
   // The snapshot's sizes and devices take the place of those in the flags. `Rebind` then gives
   // those devices the disks, networks and socket that the flags did name.
   const kvmcore::MachineConfig from_flags = control.config();
-  kvmcore::MachineConfig config = snapshot->config(from_flags);
+  kvmcore::MachineConfig config = snapshot.config(from_flags);
   if (absl::Status rebound = Rebind(from_flags, config); !rebound.ok()) return rebound;
-  for (const absl::Status& warning : snapshot->CheckDisks(config)) config.on_warning(warning);
+  for (const absl::Status& warning : snapshot.CheckDisks(config)) config.on_warning(warning);
 
   ProgressLine line("loading");
   const kvmcore::RestoreOptions options = {.eager = eager, .progress = std::ref(line)};
-  auto machine = kvmcore::Machine::Restore(*snapshot, config, options);
+  auto machine = kvmcore::Machine::Restore(snapshot, config, options);
   if (!machine.ok()) return machine.status();
   return control.Start(*std::move(machine));
+}
+
+}  // namespace
+
+absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
+                             kvmcore::Control& control) {
+  const absl::StatusOr<kvmcore::Snapshot> snapshot = kvmcore::Snapshot::Open(files);
+  return snapshot.ok() ? StartFrom(*snapshot, eager, control) : snapshot.status();
+}
+
+absl::Status StartChild(const std::filesystem::path& parent, kvmcore::Control& control) {
+  const absl::StatusOr<kvmcore::Snapshot> captured = kvmcore::CaptureThroughControl(parent);
+  if (!captured.ok()) return captured.status();
+  if (captured->config().vsock && !control.config().vsock) {
+    return absl::InvalidArgumentError("the child needs a vsock socket of its own; give --vsock");
+  }
+  return StartFrom(*captured, /*eager=*/false, control);
 }
 
 }  // namespace vmm

@@ -19,10 +19,10 @@ struct HostSide {
   LogFlags log;
 };
 
-void AddHostSide(CLI::App& run, HostSide& host) {
+void AddHostSide(CLI::App& run, HostSide& host, const char* socket_flag = "--api-sock") {
   kvmcore::ControlOptions& options = host.options;
   kvmcore::MachineConfig& config = options.machine;
-  run.add_option("--api-sock", options.socket, "Serve the API, as vmm ctl needs")
+  run.add_option(socket_flag, options.socket, "Serve the API, as vmm ctl needs")
       ->type_name("SOCKET")
       ->check(FileName());
   AddConfinement(run, options);
@@ -131,6 +131,22 @@ void AddRestore(CLI::App& app, int& status) {
     // `Run` confines the process, has the guest started, and then attends it until it ends.
     status = host->Run(std::bind_front(StartSavedGuest, name->files(), eager->count() != 0));
   });
+}
+
+void AddFork(CLI::App& app, int& status) {
+  const auto host = std::make_shared<HostSide>();
+  const auto parent = std::make_shared<std::filesystem::path>();
+  CLI::App& fork = *app.add_subcommand("fork", "Become a copy of a running guest, which goes on");
+  fork.footer(
+      "--disk, --net and --vsock take the places of the parent's, in order. The child cannot share "
+      "a tap, a forwarded port or a vsock socket with it.");
+  fork.add_option("--api-sock", *parent, "The socket that the parent's vmm was given")
+      ->type_name("SOCKET")
+      ->check(FileName())
+      ->required();
+  AddHostSide(fork, *host, "--child-api-sock");
+  AddRebindingFlags(fork, host->options.machine);
+  fork.callback([=, &status] { status = host->Run(std::bind_front(StartChild, *parent)); });
 }
 
 }  // namespace vmm

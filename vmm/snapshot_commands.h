@@ -1,4 +1,5 @@
-// `vmm restore`, and the commands of `vmm snapshot`, each of which returns the exit status.
+// `vmm restore` and `vmm fork`, and the commands of `vmm snapshot`, each of which returns the exit
+// status.
 #pragma once
 
 #include <filesystem>
@@ -21,6 +22,9 @@ struct SnapshotName {
 // The disks, networks and vsock socket in `control.config()` take the places of the saved ones.
 absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
                              kvmcore::Control& control);
+
+// The same, for a fork of the guest whose API is at `parent`.
+absl::Status StartChild(const std::filesystem::path& parent, kvmcore::Control& control);
 
 int ShowSnapshot(const SnapshotName& name, bool json);
 int VerifySnapshot(const SnapshotName& name, bool json);

@@ -73,7 +73,9 @@ void PrintText(const Sample& before, const Sample& now) {
   for (const auto& item : flat.items()) {
     const bool is_idle_detail = item.value() == 0 && std::ranges::count(item.key(), '/') > 2;
     if (is_idle_detail || item.value().is_null()) continue;
-    fmt::print("{:<44}{:>16}\n", item.key().substr(1), item.value().dump());
+    fmt::print("{:<44}{:>16}\n",
+               absl::StrReplaceAll(item.key().substr(1), {{"~1", "/"}, {"~0", "~"}}),
+               item.value().dump());
   }
 }
 
@@ -128,6 +130,16 @@ void PrintByLabel(const std::string& metric, const char* type, const char* label
   }
 }
 
+// `things` has an object of counters under each one's name.
+void PrintForEach(const char* thing, const json& things,
+                  std::initializer_list<const char*> counters) {
+  for (const char* counter : counters) {
+    std::map<std::string, uint64_t> by_name;
+    for (const auto& [name, own] : things.items()) by_name[name] = own.value(counter, uint64_t{0});
+    PrintByLabel(fmt::format("{}_{}_total", thing, counter), "counter", thing, by_name);
+  }
+}
+
 void PrintPrometheus(const json& all) {
   const auto group = [&](const char* path) {
     return all.value(json::json_pointer(path), json::object());
@@ -136,12 +148,11 @@ void PrintPrometheus(const json& all) {
     PrintGroup(name, group(("/" + name).c_str()));
   }
   PrintFaultLatency(group("/pager").value("fault_latency_log2_us", std::vector<uint64_t>()));
-  const json disks = group("/disks");
-  for (const char* counter : {"errors", "stalls"}) {
-    std::map<std::string, uint64_t> by_disk;
-    for (const auto& [id, disk] : disks.items()) by_disk[id] = disk.value(counter, uint64_t{0});
-    PrintByLabel(fmt::format("disk_{}_total", counter), "counter", "disk", by_disk);
-  }
+  PrintForEach("disk", group("/disks"), {"errors", "stalls"});
+  PrintForEach("device", group("/devices"),
+               {"requests", "bytes_from_guest", "bytes_to_guest", "interrupts"});
+  PrintMetric("latest_pause_seconds", /*is_counter=*/false,
+              group("/saves").value("latest_pause_us", 0.0) / 1e6);
   // KVM's are a mixture of counters and gauges.
   PrintByLabel("kvm_vm", "untyped", "name", group("/kvm/vm"));
   PrintByLabel("kvm_vcpus", "untyped", "name", group("/kvm/vcpus"));

@@ -29,6 +29,12 @@ absl::Status WriteAll(int fd, std::string_view name, uint64_t offset,
   return absl::OkStatus();
 }
 
+absl::StatusOr<Fd> DuplicateOf(int fd, std::string_view name) {
+  Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  if (!copy) return ErrnoError("cannot open {} again", name);
+  return copy;
+}
+
 absl::StatusOr<InputFile> InputFile::Open(std::string_view role,
                                           const std::filesystem::path& path) {
   std::string name = fmt::format("{} {}", role, Quote(path.native()));

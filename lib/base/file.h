@@ -20,6 +20,8 @@ absl::Status ReadAll(int fd, std::string_view name, uint64_t offset, std::span<s
 absl::Status WriteAll(int fd, std::string_view name, uint64_t offset,
                       std::span<const std::byte> buffer);
 
+absl::StatusOr<Fd> DuplicateOf(int fd, std::string_view name);
+
 // In nanoseconds since 1970. Only a regular file keeps it, and for any other it is 0.
 inline int64_t ModificationTime(const struct stat& info) {
   return S_ISREG(info.st_mode) ? info.st_mtim.tv_sec * 1'000'000'000 + info.st_mtim.tv_nsec : 0;

@@ -3,6 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
+
+#include <absl/status/statusor.h>
 
 #include "base/window.h"
 
@@ -19,12 +22,23 @@ class Image {
   virtual absl::Status ReadWindow(Window& window) const = 0;
 };
 
+// Bytes that a guest may be writing. What is read of them is right unless it is among the next
+// changes.
+class LiveImage : public Image {
+ public:
+  // The whole frames that were written since the last call, or since this was made. Not while
+  // anyone is reading.
+  virtual absl::StatusOr<std::vector<Extent>> TakeChanges() = 0;
+};
+
 class Sink {
  public:
   virtual ~Sink() = default;
 
   // Takes the frames of `window.frames`, of which none is zeros, and hears that those of `zeros`
-  // are. Windows come in any order, from several threads at once. It may overwrite the buffer.
+  // are. Windows come in any order, from several threads at once. It may overwrite the buffer. A
+  // window may come again once the call for it has returned, and the frames that it then names
+  // replace the earlier ones.
   virtual absl::Status WriteWindow(Window& window, const FrameMask& zeros) = 0;
 };
 

@@ -34,6 +34,20 @@ Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }
 
+absl::Status Mapping::MoveOver(std::byte* place) {
+  if (mremap(data(), size(), size(), MREMAP_MAYMOVE | MREMAP_FIXED, place) == MAP_FAILED) {
+    return ErrnoError("cannot move a mapping of {}", FormatSize(size()));
+  }
+  bytes_ = {};
+  return absl::OkStatus();
+}
+
+bool MakeHugePageIn(int fd, uint64_t offset) {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, of Linux 6.1.
+  const absl::StatusOr<Mapping> page = Mapping::Create(2_MiB, 2_MiB, MAP_SHARED, fd, offset);
+  return page.ok() && madvise(page->data(), page->size(), kCollapse) == 0;
+}
+
 uint64_t HugePageSize() { return HostPageSize() * (HostPageSize() / sizeof(uint64_t)); }
 
 }  // namespace kvmcore

@@ -24,6 +24,9 @@ class Mapping {
   }
   ~Mapping();
 
+  // Puts it at `place` in one step, in place of what is there, and no longer owns it.
+  absl::Status MoveOver(std::byte* place);
+
   std::byte* data() const { return bytes_.data(); }
   uint64_t size() const { return bytes_.size(); }
 
@@ -35,6 +38,10 @@ class Mapping {
 
 // What one entry of the second-lowest page table maps: 2 MiB with 4 KiB pages.
 uint64_t HugePageSize();
+
+// Makes one huge page of an aligned 2 MiB of a file in memory, which must have some page there.
+// Unlike a fault, this gets one whatever the host's settings for tmpfs are. False sets `errno`.
+bool MakeHugePageIn(int fd, uint64_t offset);
 
 // Of `PageSize::kHuge`.
 inline constexpr uint64_t kReservedPageSize = uint64_t{2} << 20;

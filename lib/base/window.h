@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 
+#include <absl/base/dynamic_annotations.h>
 #include <absl/functional/function_ref.h>
 
 #include "base/extent.h"
@@ -53,6 +54,14 @@ struct Window {
     return absl::OkStatus();
   }
 };
+
+// For a guest's bytes that a device may be writing. A torn copy does no harm, since the dirty log
+// then has the page copied again.
+inline void CopyWhileInUse(std::byte* to, const std::byte* from, size_t size) {
+  ABSL_ANNOTATE_IGNORE_READS_BEGIN();
+  std::memcpy(to, from, size);
+  ABSL_ANNOTATE_IGNORE_READS_END();
+}
 
 inline bool AllZeros(std::span<const std::byte> bytes) {
   return bytes[0] == std::byte{0} && std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0;

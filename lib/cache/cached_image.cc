@@ -11,27 +11,46 @@ using snapshot::kChunkSize;
 using snapshot::kWholeChunk;
 
 bool CachedImage::Suits(const snapshot::MemoryImage& image) {
-  return !image.is_one_raw_file() &&
-         std::ranges::none_of(image.files(), &snapshot::MemoryFile::is_plain);
+  const auto is_unsuitable = [](const snapshot::MemoryFile& file) {
+    return file.is_plain() || (file.is_nameless() && !file.is_in_memory());
+  };
+  if (std::ranges::any_of(image.files(), is_unsuitable)) return false;
+  return image.is_of_a_fork() || !image.is_one_raw_file();
 }
 
 absl::StatusOr<std::shared_ptr<CachedImage>> CachedImage::Open(
-    const CacheOptions& options, std::shared_ptr<const snapshot::MemoryImage> image, Room room) {
+    const std::optional<CacheOptions>& options, std::shared_ptr<const snapshot::MemoryImage> image,
+    Room room) {
   if (HostPageSize() != kFrameSize) {
     return FailedPrecondition("the page cache needs a host with pages of 4 KiB");
   }
-  ASSIGN_OR_RETURN(const Directory directory, Directory::Open(options));
   std::shared_ptr<CachedImage> cached(new CachedImage(std::move(image)));
   if (cached->windows_.size() > kMaxWindows) {
     return OutOfRange("the page cache takes a snapshot with data in up to {} of its memory",
                       FormatSize(kMaxWindows * kWindowSize));
   }
-  RETURN_IF_ERROR(cached->OpenEntries(directory, room));
+  ASSIGN_OR_RETURN(const size_t of_forks, cached->AdoptForksFiles());
+  if (of_forks == cached->entries_.size()) return cached;
+
+  if (!options) return FailedPrecondition("the machine has no page cache");
+  ASSIGN_OR_RETURN(const Directory directory, Directory::Open(*options));
+  RETURN_IF_ERROR(cached->OpenEntries(directory, of_forks, room));
   return cached;
 }
 
+absl::StatusOr<size_t> CachedImage::AdoptForksFiles() {
+  size_t count = 0;
+  for (const snapshot::MemoryFile& file : image_->files()) {
+    if (!file.is_in_memory()) break;
+    ASSIGN_OR_RETURN(Fd fd, DuplicateOf(file.file().fd(), file.file().name()));
+    ASSIGN_OR_RETURN(entries_[count], Entry::OfAForksFile(std::move(fd), size()));
+    ++count;
+  }
+  return count;
+}
+
 // The oldest layer is asked for first, and so is the first to get room: it has the most to share.
-absl::Status CachedImage::OpenEntries(const Directory& directory, Room room) {
+absl::Status CachedImage::OpenEntries(const Directory& directory, size_t newest, Room room) {
   std::vector<std::vector<uint64_t>> windows_by_layer(entries_.size());
   for (const PlannedWindow& window : windows_) {
     if (window.layer) windows_by_layer[*window.layer].push_back(window.offset);
@@ -40,7 +59,7 @@ absl::Status CachedImage::OpenEntries(const Directory& directory, Room room) {
   std::vector<Directory::Request> requests;
   std::vector<size_t> requested_layers;
   uint64_t parents = 0;
-  for (size_t layer = entries_.size(); layer-- > 0;) {
+  for (size_t layer = entries_.size(); layer-- > newest;) {
     const snapshot::MemoryFile& file = image_->files()[layer];
     const std::optional<FileIdentity> identity = FileIdentity::Of(file.file().fd());
     if (!identity) return ErrnoError("cannot examine {}", file.file().name());
@@ -48,8 +67,8 @@ absl::Status CachedImage::OpenEntries(const Directory& directory, Room room) {
         .id = file.id(), .file = *identity, .parents = parents, .memory_size = size()};
     parents = snapshot::Checksum(BytesOf(origin));
     // The newest always has an entry, with which its spare working set comes and goes.
-    if (windows_by_layer[layer].empty() && layer != 0) continue;
-    if (room == Room::kIfFree && layer != 0) windows_by_layer[layer].clear();
+    if (windows_by_layer[layer].empty() && layer != newest) continue;
+    if (room == Room::kIfFree && layer != newest) windows_by_layer[layer].clear();
     requests.push_back(
         {.origin = origin, .memory_file = file.path(), .windows = windows_by_layer[layer]});
     requested_layers.push_back(layer);

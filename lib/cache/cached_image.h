@@ -12,12 +12,14 @@ class CachedImage final : public snapshot::ChunkedImage {
   // Each may come to need a mapping of its own, and Linux allows a process 65,530 of those.
   static constexpr size_t kMaxWindows = 16'384;
 
-  // Whether the cache is of use to it. A single raw file is mapped as it is, and a client may
-  // change a plain one.
+  // Whether the cache is of use to it. A single raw file is mapped as it is, a client may change a
+  // plain one, and a fork's file on a disk cannot be an entry.
   static bool Suits(const snapshot::MemoryImage& image);
 
+  // An image whose files are all a fork's needs no `options`.
   static absl::StatusOr<std::shared_ptr<CachedImage>> Open(
-      const CacheOptions& options, std::shared_ptr<const snapshot::MemoryImage> image, Room room);
+      const std::optional<CacheOptions>& options,
+      std::shared_ptr<const snapshot::MemoryImage> image, Room room);
 
   const snapshot::MemoryImage& uncached() const { return *image_; }
   const std::filesystem::path& spare_working_set() const { return spare_working_set_; }
@@ -49,7 +51,10 @@ class CachedImage final : public snapshot::ChunkedImage {
         windows_(PlanWindows(*image_)),
         entries_(image_->files().size()) {}
 
-  absl::Status OpenEntries(const Directory& directory, Room room);
+  // A fork's files come first. This returns how many there are.
+  absl::StatusOr<size_t> AdoptForksFiles();
+  // For the layers from `newest` down.
+  absl::Status OpenEntries(const Directory& directory, size_t newest, Room room);
   absl::Status FillAsHugePage(const PlannedWindow& window) const;
   // The frames of the chunk at `offset` that the cache has as this image does.
   uint32_t CachedFrames(uint64_t offset) const;

@@ -83,7 +83,20 @@ absl::StatusOr<std::unique_ptr<Entry>> Entry::Map(Fd file) {
   ASSIGN_OR_RETURN(Mapping record, Mapping::Create(RecordSize(memory_size), HostPageSize(),
                                                    MAP_SHARED, file.get()));
   madvise(record.data(), record.size(), MADV_DONTFORK);  // A child's copy would keep the lock.
-  return std::unique_ptr<Entry>(new Entry(std::move(file), std::move(record), memory_size));
+  return std::unique_ptr<Entry>(
+      new Entry(std::move(file), std::move(record), memory_size, DataStart(memory_size)));
+}
+
+absl::StatusOr<std::unique_ptr<Entry>> Entry::OfAForksFile(Fd file, uint64_t memory_size) {
+  ASSIGN_OR_RETURN(Mapping record, Mapping::Create(RecordSize(memory_size), HostPageSize(),
+                                                   MAP_PRIVATE | MAP_ANONYMOUS));
+  std::unique_ptr<Entry> entry(
+      new Entry(std::move(file), std::move(record), memory_size, /*data_start=*/0));
+  entry->set_quota(DivideUp(memory_size, kWindowSize));
+  for (uint64_t offset = 0; offset < memory_size; offset += kWindowSize) {
+    entry->WordOf(offset) = kAllChunks | kClaimed | kPastMakingHuge;
+  }
+  return entry;
 }
 
 std::filesystem::path Entry::memory_file() const {
@@ -135,14 +148,9 @@ bool Entry::PutChunk(uint64_t offset, snapshot::ChunkBuffer bytes) {
   return true;
 }
 
-// Unlike a fault, this call gets a huge page whatever the host's settings for tmpfs are.
 void Entry::MakeHuge(uint64_t offset) {
   if (IsPastMakingHuge(offset)) return;
-  constexpr int kCollapse = 25;  // MADV_COLLAPSE, of Linux 6.1.
-  const absl::StatusOr<Mapping> window =
-      Mapping::Create(kWindowSize, kWindowSize, MAP_SHARED, fd(), PlaceOf(offset));
-  if (!window.ok()) return;
-  const bool is_huge = madvise(window->data(), window->size(), kCollapse) == 0;
+  const bool is_huge = MakeHugePageIn(fd(), PlaceOf(offset));
   // Linux refuses while a page is busy, or a clone may fault on one of the window's holes.
   const bool may_work_later = !is_huge && (errno == EAGAIN || !HasWindow(offset));
   if (!may_work_later) WordOf(offset) |= kPastMakingHuge;

@@ -54,6 +54,8 @@ class Entry {
   // Makes an empty file into an entry that holds nothing.
   static absl::Status Format(int fd, const Origin& origin);
   static absl::StatusOr<std::unique_ptr<Entry>> Map(Fd file);
+  // A fork's file has all that it ever will, so its record is only in this process.
+  static absl::StatusOr<std::unique_ptr<Entry>> OfAForksFile(Fd file, uint64_t memory_size);
 
   const Origin& origin() const { return header().origin; }
   std::filesystem::path memory_file() const;
@@ -81,7 +83,7 @@ class Entry {
   bool IsPastMakingHuge(uint64_t offset) const;
 
   int fd() const { return file_.get(); }
-  uint64_t PlaceOf(uint64_t offset) const { return DataStart(memory_size_) + offset; }
+  uint64_t PlaceOf(uint64_t offset) const { return data_start_ + offset; }
 
  private:
   struct Header {
@@ -100,8 +102,11 @@ class Entry {
   static uint64_t RecordSize(uint64_t memory_size);
   static uint64_t DataStart(uint64_t memory_size);
 
-  Entry(Fd file, Mapping record, uint64_t memory_size)
-      : file_(std::move(file)), record_(std::move(record)), memory_size_(memory_size) {}
+  Entry(Fd file, Mapping record, uint64_t memory_size, uint64_t data_start)
+      : file_(std::move(file)),
+        record_(std::move(record)),
+        memory_size_(memory_size),
+        data_start_(data_start) {}
 
   Header& header() const { return *reinterpret_cast<Header*>(record_.data()); }
   // The header is followed by a word for each window: a bit for each chunk, and two more.
@@ -110,6 +115,7 @@ class Entry {
   const Fd file_;
   const Mapping record_;
   const uint64_t memory_size_;
+  const uint64_t data_start_;
 };
 
 }  // namespace kvmcore::cache

@@ -1,6 +1,7 @@
 // What the page cache needs from the kernel, beside what a pager and a snapshot's files do.
 #pragma once
 
+#include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -13,6 +14,12 @@ namespace kvmcore::cache {
 // For a machine that has been restored from it.
 inline void DeclareClone(confine::Needs& needs) {
   needs.to_run.AllowIoctls({UFFDIO_CONTINUE, UFFDIO_ZEROPAGE, UFFDIO_REGISTER});
+}
+
+// To make a fork's files, and to map them in the parent.
+inline void DeclareForks(confine::Needs& needs) {
+  needs.to_run.Allow({SCMP_SYS(memfd_create), SCMP_SYS(munlock)});
+  needs.to_run.AllowEach(SCMP_SYS(fcntl), 1, {F_ADD_SEALS, F_GET_SEALS});
 }
 
 // To open it, for a restore or a save.

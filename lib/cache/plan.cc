@@ -22,24 +22,28 @@ size_t CountFrames(const ChunkMasks& masks) {
   return count;
 }
 
-// Takes from the front of `chunks` those that lie in the window.
-void LayOver(std::span<const snapshot::Chunk>& chunks, WindowSoFar& window) {
+// Takes from the front of `chunks` those that lie in the window, and returns how many frames they
+// hold.
+size_t LayOver(std::span<const snapshot::Chunk>& chunks, WindowSoFar& window) {
+  size_t held = 0;
   for (; !chunks.empty(); chunks = chunks.subspan(1)) {
     const uint64_t offset = chunks[0].number * snapshot::kChunkSize;
-    if (offset >= window.plan.offset + kWindowSize) return;
+    if (offset >= window.plan.offset + kWindowSize) break;
+    held += std::popcount(chunks[0].held);
     const size_t index = ChunkInWindow(offset);
     window.plan.patch[index] |= chunks[0].held;
     window.data[index] = (window.data[index] & ~chunks[0].held) | chunks[0].data;
   }
+  return held;
 }
 
 // It looks only at this layer and older ones, so every child of a snapshot agrees with it.
-void ChooseLayer(size_t layer, uint64_t memory_size, WindowSoFar& window) {
+void ChooseLayer(size_t layer, bool can_have_it, uint64_t memory_size, WindowSoFar& window) {
   const bool is_cut_short = window.plan.offset + kWindowSize > memory_size;
   if (is_cut_short || CountFrames(window.data) <= kMaxPatchFrames) {
     window.plan.layer.reset();
     window.plan.patch = window.data;
-  } else if (CountFrames(window.plan.patch) > kMaxPatchFrames) {
+  } else if (can_have_it && CountFrames(window.plan.patch) > kMaxPatchFrames) {
     window.plan.layer = layer;
     window.plan.patch = {};
   }
@@ -55,8 +59,10 @@ std::vector<PlannedWindow> PlanWindows(const snapshot::MemoryImage& image) {
       const uint64_t offset = AlignDown(chunks[0].number * snapshot::kChunkSize, kWindowSize);
       WindowSoFar& window = windows[offset];
       window.plan.offset = offset;
-      LayOver(chunks, window);
-      ChooseLayer(layer, image.size(), window);
+      const bool holds_it_all = LayOver(chunks, window) == FrameMask().size();
+      const bool is_lowest = layer + 1 == image.files().size();
+      const bool can_have_it = !image.files()[layer].is_nameless() || is_lowest || holds_it_all;
+      ChooseLayer(layer, can_have_it, image.size(), window);
     }
   }
 

@@ -3,7 +3,8 @@
 // A window is mapped whole from the entry of one layer, which is one file of the chain. That is how
 // a diff shares its parent's pages. What newer layers change there is the window's patch, of which
 // each clone gets a copy of its own. A layer that would make the patch large has the window in its
-// own entry instead. A window with little data is all patch, on top of zeros.
+// own entry instead. A window with little data is all patch, on top of zeros. A fork's file is its
+// own entry, and so can have only the windows of which it holds every frame.
 #pragma once
 
 #include <optional>

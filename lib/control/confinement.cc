@@ -33,6 +33,7 @@ void DeclareApi(confine::Needs& needs) {
   HttpServer::Declare(needs);
   snapshot::DeclareFiles(needs);
   cache::DeclareDirectory(needs);
+  cache::DeclareForks(needs);
   needs.to_run.Allow({SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(faccessat2)});
 }
 

@@ -9,6 +9,7 @@
 #include <absl/strings/ascii.h>
 
 #include "control/describe.h"
+#include "control/fork_route.h"
 #include "control/http.h"
 #include "control/routes.h"
 
@@ -58,8 +59,8 @@ class ApiControl final : public Control {
   }
 
   absl::StatusOr<std::string> Call(const ControlRequest& request) override {
-    const std::shared_lock lock(restart_mutex_);
-    return Dispatch(instance_, request);
+    ASSIGN_OR_RETURN(Answer answer, Handle(request));
+    return std::move(answer.body);
   }
 
   absl::Status StartFromFile(const std::filesystem::path& path) override {
@@ -85,7 +86,7 @@ class ApiControl final : public Control {
     if (listener_ && !server_) {
       ASSIGN_OR_RETURN(server_,
                        HttpServer::Start(*listener_, max_body_size_,
-                                         std::bind_front(&ApiControl::Answer, this), IsStop));
+                                         std::bind_front(&ApiControl::Reply, this), IsUrgent));
     }
     return instance_.confinement().AfterSetUp();
   }
@@ -102,18 +103,27 @@ class ApiControl final : public Control {
     return status;
   }
 
-  HttpReply Answer(const absl::StatusOr<ControlRequest>& request) {
-    const absl::StatusOr<std::string> body = request.ok() ? Call(*request) : request.status();
+  absl::StatusOr<Answer> Handle(const ControlRequest& request) {
+    const std::shared_lock lock(restart_mutex_);
+    return Dispatch(instance_, request);
+  }
+
+  HttpReply Reply(const absl::StatusOr<ControlRequest>& request) {
+    absl::StatusOr<Answer> answer = request.ok() ? Handle(*request) : request.status();
     const std::string what =
         request.ok() ? fmt::format("{} {}", request->method, request->path) : "a request";
-    instance_.metrics().CountRequest(!body.ok());
-    if (body.ok()) {
-      instance_.log().Write(Level::kInfo, what + " succeeded");
-      return {body->empty() ? 204U : 200U, *body};
+    instance_.metrics().CountRequest(!answer.ok());
+    if (!answer.ok()) {
+      const std::string why(answer.status().message());
+      instance_.log().Write(Level::kError, fmt::format("{} failed: {}", what, why));
+      return {.status = 400, .body = DescribeFault(answer.status())};
     }
-    instance_.log().Write(Level::kError,
-                          fmt::format("{} failed: {}", what, std::string(body.status().message())));
-    return {400, DescribeFault(body.status())};
+    instance_.log().Write(Level::kInfo, what + " succeeded");
+    HttpReply reply = {.status = answer->body.empty() ? 204U : 200U, .body = answer->body};
+    if (!answer->descriptors.empty()) {
+      reply.descriptors = std::make_shared<std::vector<Fd>>(std::move(answer->descriptors));
+    }
+    return reply;
   }
 
   const uint32_t max_body_size_;
@@ -124,6 +134,17 @@ class ApiControl final : public Control {
   Instance instance_;
   std::unique_ptr<HttpServer> server_;
 };
+
+absl::StatusOr<Answer> AskFor(const std::filesystem::path& socket, const ControlRequest& request) {
+  ASSIGN_OR_RETURN(HttpReply reply, HttpCall(socket, request));
+  if (reply.status / 100 == 2) {
+    return Answer{.body = std::move(reply.body), .descriptors = std::move(*reply.descriptors)};
+  }
+  absl::StatusOr<Fields> fault = Fields::Parse(reply.body);
+  const std::optional<std::string> message =
+      fault.ok() ? fault->Text("fault_message") : std::nullopt;
+  return FailedPrecondition("{}", message.value_or(fmt::format("HTTP status {}", reply.status)));
+}
 
 }  // namespace
 
@@ -144,12 +165,14 @@ absl::StatusOr<std::unique_ptr<Control>> Control::Create(const ControlOptions& o
 
 absl::StatusOr<std::string> CallControl(const std::filesystem::path& socket,
                                         const ControlRequest& request) {
-  ASSIGN_OR_RETURN(HttpReply reply, HttpCall(socket, request));
-  if (reply.status / 100 == 2) return std::move(reply.body);
-  absl::StatusOr<Fields> fault = Fields::Parse(reply.body);
-  const std::optional<std::string> message =
-      fault.ok() ? fault->Text("fault_message") : std::nullopt;
-  return FailedPrecondition("{}", message.value_or(fmt::format("HTTP status {}", reply.status)));
+  ASSIGN_OR_RETURN(Answer answer, AskFor(socket, request));
+  return std::move(answer.body);
+}
+
+absl::StatusOr<Snapshot> CaptureThroughControl(const std::filesystem::path& socket) {
+  ASSIGN_OR_RETURN(Answer answer,
+                   AskFor(socket, {.method = "PUT", .path = std::string(kForkPath)}));
+  return TakeOverFork(std::move(answer));
 }
 
 }  // namespace kvmcore

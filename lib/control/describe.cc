@@ -125,6 +125,16 @@ std::string DescribeVersion() {
   return Dump({{"firecracker_version", kApiVersion}, {"kvmcore_version", KVMCORE_VERSION}});
 }
 
+std::string DescribeHandover(const Handover& handover) {
+  json files = json::array();
+  for (size_t image = 0; image < handover.images.size(); ++image) {
+    for (const Handover::File& file : handover.images[image]) {
+      files.push_back({{"image", image}, {"path", file.path.native()}});
+    }
+  }
+  return Dump({{"files", files}});
+}
+
 std::string DescribeSettings(const Settings& settings) {
   const MachineConfig& machine = settings.machine;
   json all = {
@@ -199,6 +209,13 @@ std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> mem
   for (const auto& [id, disk] : stats.disks) {
     all["disks"][id] = {{"errors", disk.errors}, {"stalls", disk.stalls}};
   }
+  for (const auto& [name, device] : stats.devices) {
+    all["devices"][name] = {{"requests", device.requests},
+                            {"bytes_from_guest", device.bytes_from_guest},
+                            {"bytes_to_guest", device.bytes_to_guest},
+                            {"interrupts", device.interrupts}};
+  }
+  all["saves"] = {{"latest_pause_us", stats.latest_pause.count()}};
   if (memory_limit) all["pager"]["limit_bytes"] = *memory_limit;
   if (const std::optional<ItsStats>& its = stats.its) {
     all["its"] = {{"hits", its->hits},         {"misses", its->misses},

@@ -7,12 +7,14 @@
 #include "control/process_memory.h"
 #include "control/settings.h"
 #include "kvmcore/machine/machine.h"
+#include "machine/handover.h"
 
 namespace kvmcore::control {
 
 std::string DescribeFault(const absl::Status& error);
 std::string DescribeInstance(const std::string& id, MachineState state);
 std::string DescribeVersion();
+std::string DescribeHandover(const Handover& handover);
 std::string DescribeSettings(const Settings& settings);
 std::string DescribeMachine(const Settings& settings);
 std::string DescribeBalloon(const BalloonConfig& balloon);

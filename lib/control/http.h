@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/unix_socket.h"
 #include "confine/needs.h"
@@ -14,7 +15,12 @@ namespace kvmcore::control {
 struct HttpReply {
   unsigned status;
   std::string body = {};
+  // They travel ahead of the reply, each lot attached to an interim response.
+  std::shared_ptr<std::vector<Fd>> descriptors = nullptr;
 };
+
+// Linux takes no more than 253 in one message.
+inline constexpr size_t kDescriptorsInALot = 250;
 
 // One thread does every client's I/O and never waits for any. Requests other than GET are handled
 // one at a time, and GETs and urgent ones beside them.

@@ -1,8 +1,57 @@
+#include <poll.h>
+#include <sys/socket.h>
+
 #include "base/status.h"
 #include "control/http.h"
 #include "control/http_stream.h"
 
 namespace kvmcore::control {
+namespace {
+
+// A stream for Beast to read from, which keeps the descriptors that come with the bytes.
+class DescriptorReader {
+ public:
+  DescriptorReader(const Fd& socket, std::vector<Fd>& received)
+      : socket_(socket), received_(received) {}
+
+  template <typename Buffers>
+  size_t read_some(const Buffers& buffers, ErrorCode& error) {  // NOLINT(*-identifier-naming)
+    const asio::mutable_buffer room = *asio::buffer_sequence_begin(buffers);
+    const ssize_t count = Receive({.iov_base = room.data(), .iov_len = room.size()});
+    error = count < 0 ? ErrorCode(errno, boost::system::system_category()) : ErrorCode();
+    if (count == 0) error = asio::error::eof;
+    return std::max<ssize_t>(count, 0);
+  }
+
+  // Beast asks for this form, but never calls it.
+  template <typename Buffers>
+  size_t read_some(const Buffers& buffers);  // NOLINT(*-identifier-naming)
+
+ private:
+  ssize_t Receive(iovec room) {
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(kDescriptorsInALot * sizeof(int))> control;
+    msghdr header{};
+    header.msg_iov = &room;
+    header.msg_iovlen = 1;
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+    pollfd ready = {.fd = socket_.get(), .events = POLLIN, .revents = 0};
+    TEMP_FAILURE_RETRY(poll(&ready, 1, -1));
+    const ssize_t count = recvmsg(socket_.get(), &header, MSG_CMSG_CLOEXEC);
+
+    const cmsghdr* rights = count < 0 ? nullptr : CMSG_FIRSTHDR(&header);
+    if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return count;
+    std::vector<int> lot((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+    std::memcpy(lot.data(), CMSG_DATA(rights), lot.size() * sizeof(int));
+    for (const int fd : lot) received_.emplace_back(fd);
+    return count;
+  }
+
+  const Fd& socket_;
+  std::vector<Fd>& received_;
+};
+
+}  // namespace
 
 absl::StatusOr<HttpReply> HttpCall(const std::filesystem::path& socket,
                                    const ControlRequest& request) try {
@@ -25,10 +74,17 @@ absl::StatusOr<HttpReply> HttpCall(const std::filesystem::path& socket,
   http::write(stream, message, ignored);
 
   boost::beast::flat_buffer buffer;
-  http::response_parser<http::string_body> parser;
-  parser.body_limit(16_MiB);
-  http::read(stream, buffer, parser);
-  return HttpReply{.status = parser.get().result_int(), .body = std::move(parser.get().body())};
+  const auto descriptors = std::make_shared<std::vector<Fd>>();
+  DescriptorReader reader(connected, *descriptors);
+  while (true) {
+    http::response_parser<http::string_body> parser;
+    parser.body_limit(16_MiB);
+    http::read(reader, buffer, parser);
+    if (parser.get().result() == http::status::processing) continue;
+    return HttpReply{.status = parser.get().result_int(),
+                     .body = std::move(parser.get().body()),
+                     .descriptors = descriptors};
+  }
 } catch (const std::exception& error) {
   return DataLoss("{} gave no answer: {}", Quote(socket.native()), error.what());
 }

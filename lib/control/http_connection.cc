@@ -1,5 +1,6 @@
 #include "control/http_connection.h"
 
+#include "base/file.h"
 #include "base/status.h"
 
 namespace kvmcore::control {
@@ -81,8 +82,24 @@ void HttpConnection::OnError(const ErrorCode& error) {
   on_request_(shared_from_this(), why);
 }
 
+absl::Status HttpConnection::SendDescriptors(std::span<const Fd> descriptors) {
+  ASSIGN_OR_RETURN(const Fd socket, DuplicateOf(stream_.native_handle(), "a client's socket"));
+  while (!descriptors.empty()) {
+    std::vector<int> lot(std::min(descriptors.size(), kDescriptorsInALot));
+    std::ranges::transform(descriptors.first(lot.size()), lot.begin(), &Fd::get);
+    RETURN_IF_ERROR(
+        SendWithDescriptors(socket, "a client", "HTTP/1.1 102 Processing\r\n\r\n", lot));
+    descriptors = descriptors.subspan(lot.size());
+  }
+  return absl::OkStatus();
+}
+
 void HttpConnection::Reply(const HttpReply& reply) {
   awaits_reply_ = false;
+  if (reply.descriptors && !SendDescriptors(*reply.descriptors).ok()) {
+    Close();
+    return;
+  }
   response_ = {};
   response_.result(reply.status);
   response_.set(http::field::connection, keep_alive_ ? "keep-alive" : "close");

@@ -42,6 +42,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void HandOverRequest();
   void GoOnOrClose();
 
+  absl::Status SendDescriptors(std::span<const Fd> descriptors);
   void OnError(const ErrorCode& error);
 
   HttpStream stream_;

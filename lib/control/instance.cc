@@ -162,14 +162,9 @@ void Instance::Stop() {
   if (on_stop_) on_stop_();
 }
 
-void Instance::NoteProgress(uint64_t done, uint64_t total) {
-  const MutexLock lock(progress_mutex_);
-  progress_ = {done, total};
-}
-
 std::string Instance::DescribeProgress() const {
-  const MutexLock lock(progress_mutex_);
-  return fmt::format(R"({{"done_bytes":{},"total_bytes":{}}})", progress_.first, progress_.second);
+  const SaveWatch::Bytes bytes = save_watch_.bytes();
+  return fmt::format(R"({{"done_bytes":{},"total_bytes":{}}})", bytes.done, bytes.total);
 }
 
 std::string Instance::DescribeStats() const {

@@ -9,6 +9,7 @@
 #include "control/confinement.h"
 #include "control/log.h"
 #include "control/process_memory.h"
+#include "control/save_watch.h"
 #include "control/settings.h"
 #include "kvmcore/control/control.h"
 
@@ -23,6 +24,7 @@ class Instance {
   Log& log() { return log_; }
   Metrics& metrics() { return metrics_; }
   Confinement& confinement() { return confinement_; }
+  SaveWatch& save_watch() { return save_watch_; }
 
   // Once there is a machine, its present configuration.
   Settings settings() const;
@@ -40,7 +42,6 @@ class Instance {
   std::string DescribeStats() const;
 
   // Of the snapshot that is being written.
-  void NoteProgress(uint64_t done, uint64_t total);
   std::string DescribeProgress() const;
 
  private:
@@ -53,9 +54,8 @@ class Instance {
   const ProcessMemory process_memory_;
   Confinement confinement_;
   Log log_{id_};
-  // Its own, since a save takes it during a freeze, and `Start` waits for that under `mutex_`.
-  mutable Mutex progress_mutex_;
-  std::pair<uint64_t, uint64_t> progress_ ABSL_GUARDED_BY(progress_mutex_);
+  // It has a lock of its own, which a save takes during a freeze. `Start` waits for one under ours.
+  SaveWatch save_watch_;
 
   mutable Mutex mutex_;
   Condition changed_;

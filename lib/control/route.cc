@@ -1,36 +1,36 @@
 #include "control/route.h"
 
+#include "control/fork_route.h"
 #include "control/machine_routes.h"
 #include "control/snapshot_routes.h"
 
 namespace kvmcore::control {
 namespace {
 
-using Answer = absl::StatusOr<std::string>;
-
 // These three make a `Route::Handler` of each kind of function that serves a route.
 
 // One that changes the settings. It works on a copy, so that a request that fails changes nothing.
 template <void (*kChange)(Fields&, Settings&)>
-Answer Configure(Instance& instance, Fields& body) {
+absl::StatusOr<Answer> Configure(Instance& instance, Fields& body) {
   Settings settings = instance.settings();
   kChange(body, settings);
   RETURN_IF_ERROR(body.Finish());
   instance.Keep(std::move(settings));
-  return "";
+  return Answer();
 }
 
 // One that acts, and has nothing to say.
 template <absl::Status (*kAct)(Instance&, Fields&)>
-Answer Act(Instance& instance, Fields& body) {
+absl::StatusOr<Answer> Act(Instance& instance, Fields& body) {
   RETURN_IF_ERROR(kAct(instance, body));
-  return "";
+  return Answer();
 }
 
 // One that takes no body.
-template <Answer (*kDescribe)(const Instance&)>
-Answer Get(Instance& instance, Fields& /*body*/) {
-  return kDescribe(instance);
+template <absl::StatusOr<std::string> (*kDescribe)(const Instance&)>
+absl::StatusOr<Answer> Get(Instance& instance, Fields& /*body*/) {
+  ASSIGN_OR_RETURN(std::string description, kDescribe(instance));
+  return Answer{.body = std::move(description)};
 }
 
 using enum When;
@@ -53,8 +53,10 @@ constexpr auto kRoutes = std::to_array<Route>({
 
     {"PUT", "/snapshot/load", kBeforeStart, Act<LoadSnapshot>},
     {"PUT", "/snapshot/create", kAfterStart, Act<CreateSnapshot>},
-    {"PUT", "/kvmcore/snapshot", kAfterStart, Act<SaveToDirectory>},
-    {"GET", "/kvmcore/snapshot", kAfterStart, Get<GetProgress>},
+    {"PUT", kSnapshotPath, kAfterStart, Act<SaveToDirectory>},
+    {"GET", kSnapshotPath, kAfterStart, Get<GetProgress>},
+    {"DELETE", kSnapshotPath, kAfterStart, Act<CancelSave>},
+    {"PUT", kForkPath, kAfterStart, HandOverFork},
 
     {"PUT", "/actions", kAlways, Act<PutAction>},
     {"PUT", kStopPath, kAlways, Act<PutStop>},

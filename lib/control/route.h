@@ -11,9 +11,13 @@ namespace kvmcore::control {
 
 enum class When : uint8_t { kAlways, kBeforeStart, kAfterStart };
 
+struct Answer {
+  std::string body = {};
+  std::vector<Fd> descriptors = {};
+};
+
 struct Route {
-  // Returns the body of the answer, which may be empty.
-  using Handler = absl::StatusOr<std::string> (*)(Instance&, Fields& body);
+  using Handler = absl::StatusOr<Answer> (*)(Instance&, Fields& body);
 
   // A path may end in `{key}`. That stands for an id, which the body repeats under the same key.
   std::string_view fixed_part() const { return path.substr(0, path.find('{')); }
@@ -32,6 +36,8 @@ struct Route {
 };
 
 inline constexpr std::string_view kStopPath = "/kvmcore/stop";
+inline constexpr std::string_view kSnapshotPath = "/kvmcore/snapshot";
+inline constexpr std::string_view kForkPath = "/kvmcore/fork";
 
 // The file's sections are applied in this order.
 std::span<const Route> Routes();

@@ -50,9 +50,12 @@ std::vector<Fields> BodiesFor(const Route& route, Fields& file) {
 
 }  // namespace
 
-bool IsStop(const ControlRequest& request) { return PathOf(request) == kStopPath; }
+bool IsUrgent(const ControlRequest& request) {
+  const bool cancels = request.method == "DELETE" && PathOf(request) == kSnapshotPath;
+  return cancels || PathOf(request) == kStopPath;
+}
 
-absl::StatusOr<std::string> Dispatch(Instance& instance, const ControlRequest& request) {
+absl::StatusOr<Answer> Dispatch(Instance& instance, const ControlRequest& request) {
   ASSIGN_OR_RETURN(const Route* route, FindRoute(request));
   RETURN_IF_ERROR(CheckTime(instance, route->when));
   if (request.method == "GET" && !request.body.empty()) return InvalidArgument("a GET has no body");

@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "control/instance.h"
+#include "control/route.h"
 
 namespace kvmcore::control {
 
-// Returns the answer's body, which is empty for "no content".
-absl::StatusOr<std::string> Dispatch(Instance& instance, const ControlRequest& request);
+// The answer's body is empty for "no content".
+absl::StatusOr<Answer> Dispatch(Instance& instance, const ControlRequest& request);
 
-// Whether it ends the run, and so must not wait behind any other.
-bool IsStop(const ControlRequest& request);
+// Whether it ends the run or a save, and so must not wait behind any other.
+bool IsUrgent(const ControlRequest& request);
 
 absl::Status ApplyConfigFile(Instance& instance, const std::string& text);
 

@@ -6,10 +6,10 @@ namespace kvmcore::control {
 namespace {
 
 absl::Status SaveWithProgress(Instance& instance, const SnapshotFiles& files, SaveOptions options) {
-  options.progress = std::bind_front(&Instance::NoteProgress, &instance);
-  absl::Status status = instance.machine()->Save(files, options);
-  instance.NoteProgress(0, 0);
-  return status;
+  const SaveWatch::Scope scope(instance.save_watch());
+  options.progress = scope.progress();
+  options.cancel = scope.cancel();
+  return instance.machine()->Save(files, options);
 }
 
 // The body of PUT /snapshot/load.
@@ -145,13 +145,20 @@ absl::Status SaveToDirectory(Instance& instance, Fields& fields) {
   const bool is_raw = fields.Word("format", {"packed", "raw"}) == "raw";
   const bool is_diff = fields.Flag("diff").value_or(false);
   const bool with_disks = fields.Flag("with_disks").value_or(false);
+  const bool is_live = fields.Flag("live").value_or(false);
   RETURN_IF_ERROR(fields.Finish());
 
   const SaveOptions options = {.format = is_raw ? MemoryFormat::kRaw : MemoryFormat::kPacked,
                                .diff = is_diff,
                                .keep_relative_paths = instance.settings().keep_relative_paths,
-                               .with_disks = with_disks};
+                               .with_disks = with_disks,
+                               .live = is_live};
   return SaveWithProgress(instance, SnapshotFiles::In(directory), options);
+}
+
+absl::Status CancelSave(Instance& instance, Fields& fields) {
+  RETURN_IF_ERROR(fields.Finish());
+  return instance.save_watch().Cancel();
 }
 
 }  // namespace kvmcore::control

@@ -11,4 +11,6 @@ absl::Status LoadSnapshot(Instance& instance, Fields& fields);
 // Ours.
 absl::Status SaveToDirectory(Instance& instance, Fields& fields);
 
+absl::Status CancelSave(Instance& instance, Fields& fields);
+
 }  // namespace kvmcore::control

@@ -1,5 +1,6 @@
 // Puts a machine together, for a guest that boots or for one that was saved.
 #include "base/bits.h"
+#include "devices/block/block.h"
 #include "machine/config_rules.h"
 #include "machine/kvm_machine.h"
 
@@ -72,9 +73,8 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
   // The memory. Unless the restore is eager, none of it is read until it is touched.
   ASSIGN_OR_RETURN(ram_, ChooseBacking(RequestForRam(), origin));
   RETURN_IF_ERROR(AddSlots());
-  if (origin.image) snapshots_.ContinueFrom(origin.image->lineage());
   // Logging starts before KVM has the slots, since changing them there is slow.
-  if (origin.options.track_dirty_pages) RETURN_IF_ERROR(TrackChangesSinceRestore());
+  RETURN_IF_ERROR(ContinueMemoryFrom(origin));
 
   // The same hardware as a guest that boots would get.
   RETURN_IF_ERROR(BuildBoard(std::move(kvm)));
@@ -87,10 +87,41 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
   return RestoreBoard(state);
 }
 
-absl::Status KvmMachine::TrackChangesSinceRestore() {
-  const Image* origin = ram_->cheap_origin();
-  if (origin == nullptr) return snapshots_.StartTracking();
-  snapshots_.TrackByComparing(*origin);
+absl::Status KvmMachine::ContinueMemoryFrom(const RamOrigin& origin) {
+  const Image* cached = ram_->cheap_origin();
+  // Children build on our origin if they can map it from the cache, or if we have no room to copy
+  // it for them.
+  const bool is_a_base_for_forks =
+      origin.image && (cached != nullptr || host_.swap.memory_limit) &&
+      std::ranges::none_of(origin.image->files(), &snapshot::MemoryFile::is_plain);
+  if (is_a_base_for_forks) forks_.StartFrom(origin.image, cached ? *cached : *origin.image);
+
+  if (origin.image && origin.image->is_of_a_fork()) {
+    snapshots_.ContinueFromAFork();
+    return absl::OkStatus();
+  }
+  if (origin.image) snapshots_.ContinueFrom(origin.image->lineage());
+  if (!origin.options.track_dirty_pages) return absl::OkStatus();
+  if (cached == nullptr) return snapshots_.StartTracking();
+  snapshots_.TrackByComparing(*cached);
+  return absl::OkStatus();
+}
+
+absl::Status KvmMachine::ContinueDisksFrom(const std::filesystem::path& state,
+                                           const snapshot::Id& id,
+                                           std::span<const SavedDisk> disks) {
+  disk_series_.ContinueFrom(state, id);
+  for (const SavedDisk& saved : disks) {
+    const auto track = [&](BlockDevice& disk) {
+      // Neither of the two takes from the log, so they can share it.
+      const std::shared_ptr<WriteLog> since = disk.StartWriteLog();
+      if (!state.empty()) disk_series_.Track(saved.record, since);
+      forks_.StartFrom(saved, since);
+      return absl::OkStatus();
+    };
+    const std::string& disk_id = config_.disks[saved.record.number].id;
+    RETURN_IF_ERROR(devices_->With<BlockDevice>(disk_id, "that disk", track));
+  }
   return absl::OkStatus();
 }
 

@@ -118,8 +118,23 @@ void DeviceSet::Describe(GuestShape& shape, DeviceBindings& bindings) const {
   }
 }
 
-absl::Status DeviceSet::Suspend() {
+std::map<std::string, DeviceStats> DeviceSet::stats() const {
+  std::map<std::string, DeviceStats> stats;
+  size_t embedders = 0;
+  for (const Member& member : members_) {
+    std::string name = member.key.kind;
+    if (member.built_in == nullptr) name = fmt::format("own/{}", embedders++);
+    if (!member.key.id.empty()) name += "/" + member.key.id;
+    stats[name] = member.runner->stats();
+  }
+  return stats;
+}
+
+void DeviceSet::Suspend() {
   for (const Member& member : members_) member.runner->Suspend();
+}
+
+absl::Status DeviceSet::PrepareToSave() {
   for (const Member& member : members_) {
     if (member.built_in == nullptr) continue;
     RETURN_IF_ERROR(member.Call([&] { return member.built_in->PrepareToSave(); }));

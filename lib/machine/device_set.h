@@ -36,16 +36,21 @@ class DeviceSet {
   // Runs `task` on each one's thread, until the first error.
   absl::Status OnEachThread(absl::FunctionRef<absl::Status()> task);
 
-  // Finishes the requests in flight, and readies each device to be saved. Even if that fails, none
-  // touches guest memory or interrupts until `Resume`, which does not wait.
-  absl::Status Suspend();
+  // Finishes the requests in flight. None then touches guest memory or interrupts until `Resume`,
+  // which does not wait.
+  void Suspend();
   void Resume();
+  // Has each put on the host's disks what it has written so far.
+  absl::Status PrepareToSave();
   // While they are suspended.
   std::vector<DeviceState> Save();
   // Before the guest has run. Leaves them suspended.
   absl::Status Restore(std::span<const DeviceState> states);
 
   // The rest are thread-safe.
+
+  // As `MachineStats::devices`.
+  std::map<std::string, DeviceStats> stats() const;
 
   // Lists the built-in devices as they are now.
   void Describe(GuestShape& shape, DeviceBindings& bindings) const;

@@ -14,14 +14,25 @@ void Freezer::Resume() {
   ResumeDevicesIfRunning();
 }
 
-bool Freezer::is_frozen() const {
+std::chrono::nanoseconds Freezer::longest_freeze() const {
   const MutexLock lock(mutex_);
-  return frozen_;
+  return longest_freeze_;
 }
 
-void Freezer::SetFrozen(bool frozen) {
+void Freezer::ForgetLongestFreeze() {
   const MutexLock lock(mutex_);
-  frozen_ = frozen;
+  longest_freeze_ = {};
+}
+
+void Freezer::NoteFrozen() {
+  const MutexLock lock(mutex_);
+  frozen_ = true;
+}
+
+void Freezer::NoteThawed(std::chrono::nanoseconds after) {
+  const MutexLock lock(mutex_);
+  frozen_ = false;
+  longest_freeze_ = std::max(longest_freeze_, after);
 }
 
 void Freezer::ResumeDevicesIfRunning() {
@@ -30,21 +41,17 @@ void Freezer::ResumeDevicesIfRunning() {
 }
 
 Freeze::Freeze(Freezer& freezer) : freezer_(freezer), turn_(freezer.one_at_a_time_) {
-  freezer_.SetFrozen(true);
+  freezer_.NoteFrozen();
+  // The vCPUs come first, because an instruction may start a request.
   freezer_.life_.HoldVcpus();
-  status_ = BringToRest();
+  status_ = freezer_.life_.FinishInstructions();
+  if (status_.ok()) freezer_.devices_.Suspend();
 }
 
 Freeze::~Freeze() {
-  freezer_.SetFrozen(false);
+  freezer_.NoteThawed(age());
   freezer_.ResumeDevicesIfRunning();
   freezer_.life_.ReleaseVcpus();
-}
-
-// The vCPUs come first, because an instruction may start a request.
-absl::Status Freeze::BringToRest() {
-  RETURN_IF_ERROR(freezer_.life_.FinishInstructions());
-  return freezer_.devices_.Suspend();
 }
 
 }  // namespace kvmcore

@@ -1,6 +1,7 @@
 // Holds a whole machine still, so that its state and its memory belong to one instant.
 #pragma once
 
+#include <chrono>
 #include <mutex>
 
 #include "base/mutex.h"
@@ -20,12 +21,15 @@ class Freezer {
   absl::Status Start();
   void Resume();
 
-  bool is_frozen() const;
+  // Of the freezes that have ended since it was last forgotten.
+  std::chrono::nanoseconds longest_freeze() const;
+  void ForgetLongestFreeze();
 
  private:
   friend class Freeze;
 
-  void SetFrozen(bool frozen);
+  void NoteFrozen();
+  void NoteThawed(std::chrono::nanoseconds after);
   void ResumeDevicesIfRunning();
 
   LifeCycle& life_;
@@ -33,6 +37,7 @@ class Freezer {
   std::mutex one_at_a_time_;  // Held for the whole of a freeze, or of a start.
   mutable Mutex mutex_;
   bool frozen_ ABSL_GUARDED_BY(mutex_) = false;
+  std::chrono::nanoseconds longest_freeze_ ABSL_GUARDED_BY(mutex_) = {};
 };
 
 // While this lives, each vCPU stands between two instructions and no device has a request in
@@ -46,12 +51,12 @@ class Freeze {
 
   // None of that holds unless this is OK.
   const absl::Status& status() const { return status_; }
+  std::chrono::nanoseconds age() const { return std::chrono::steady_clock::now() - start_; }
 
  private:
-  absl::Status BringToRest();
-
   Freezer& freezer_;
   const std::unique_lock<std::mutex> turn_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   absl::Status status_;
 };
 

@@ -43,12 +43,16 @@ absl::StatusOr<StopReason> KvmMachine::Wait() {
   return outcome;
 }
 
+absl::StatusOr<std::optional<StopReason>> KvmMachine::WaitFor(std::chrono::nanoseconds timeout) {
+  if (!life_.AwaitEnd(timeout)) return std::nullopt;
+  ASSIGN_OR_RETURN(const StopReason reason, Wait());
+  return reason;
+}
+
 void KvmMachine::Stop() {
   life_.Finish(StopReason::kStopped);
   // Besides a vCPU, a save or a device that is being destroyed may wait for a page.
-  const auto has_ended = [this] {
-    return !life_.has_threads() && !freezer_.is_frozen() && !closing_;
-  };
+  const auto has_ended = [this] { return !life_.has_threads() && !is_copying_ && !closing_; };
   if (ram_) ram_->OnStop(has_ended);
 }
 
@@ -91,6 +95,8 @@ MachineStats KvmMachine::stats() const {
   }
   stats.pager = ram_->pager_stats();
   stats.disks = StatsOfDisks();
+  stats.devices = devices_->stats();
+  stats.latest_pause = std::chrono::ceil<std::chrono::microseconds>(freezer_.longest_freeze());
   stats.its = board_.chipset->its_stats();
   stats.its_pauses = board_.chipset->its_pauses();
   if (vm_counters_) vm_counters_->AddTo(stats.kvm_vm);

@@ -1,6 +1,6 @@
 // The one implementation of `Machine`. It owns the parts, and hands each call to the right one.
-// assembly.cc puts them together, saving.cc takes snapshots, and device_controls.cc has the calls
-// for particular devices.
+// assembly.cc puts them together, and device_controls.cc has the calls for particular devices.
+// saving.cc takes snapshots and forking.cc makes forks, both with the steps of copying.cc.
 #pragma once
 
 #include <atomic>
@@ -10,10 +10,14 @@
 #include "kvmcore/machine/machine.h"
 #include "machine/blueprint.h"
 #include "machine/device_set.h"
+#include "machine/disks/disk_series.h"
+#include "machine/fork_series.h"
 #include "machine/freeze.h"
 #include "machine/life_cycle.h"
 #include "machine/ram/backing.h"
 #include "machine/snapshot_series.h"
+#include "snapshot/draft.h"
+#include "snapshot/live_copy.h"
 
 namespace kvmcore {
 
@@ -28,15 +32,20 @@ class KvmMachine final : public Machine {
   // host.
   absl::Status Boot(absl::StatusOr<Kvm> kvm);
   absl::Status Load(Kvm kvm, const SavedState& state, const RamOrigin& origin);
-  DiskSeries& disk_series() { return disk_series_; }
+  // After `Load`. `state` is empty for a fork's child.
+  absl::Status ContinueDisksFrom(const std::filesystem::path& state, const snapshot::Id& id,
+                                 std::span<const SavedDisk> disks);
 
   absl::Status Start() override;
   absl::StatusOr<StopReason> Wait() override;
+  absl::StatusOr<std::optional<StopReason>> WaitFor(std::chrono::nanoseconds timeout) override;
+  absl::StatusOr<int> StoppedDescriptor() override { return life_.StoppedDescriptor(); }
   void Pause() override;
   void Resume() override;
   void Stop() override;
   MachineState state() const override { return life_.state(); }
   absl::Status Save(const SnapshotFiles& files, const SaveOptions& options) override;
+  absl::StatusOr<Snapshot> Capture(const ForkOptions& options) override;
 
   size_t SendToConsole(std::string_view input) override { return board_.console->Send(input); }
   absl::Status SendCtrlAltDel() override;
@@ -59,20 +68,58 @@ class KvmMachine final : public Machine {
   // The steps of `Boot` and `Load`.
   RamRequest RequestForRam();
   absl::Status AddSlots();
-  absl::Status TrackChangesSinceRestore();
+  absl::Status ContinueMemoryFrom(const RamOrigin& origin);
   absl::Status BuildBoard(Kvm kvm);
   absl::Status PlugDevices();
   absl::Status RestoreBoard(const SavedState& state);
 
-  // The steps of `Save`. The first returns the memory that it wrote, if that is to be cached.
-  absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> FreezeAndSave(const SnapshotFiles& files,
-                                                                       const SaveOptions& options);
-  absl::Status FillCache(std::shared_ptr<snapshot::MemoryImage> saved) const;
-  // During a freeze. It may write to guest memory, which is therefore saved afterwards.
-  absl::StatusOr<SavedState> CaptureState(const SaveOptions& options,
-                                          std::span<const DiskCopy> disks);
-  absl::StatusOr<std::vector<FrozenDisk>> FrozenDisks();
-  absl::Status TrackWritesTo(std::span<const HeldDisk> disks);
+  // What the steps of one save or fork have in common.
+  struct Copying {
+    std::function<absl::Status()> go_on;
+    snapshot::LiveCopy copy;
+    std::vector<DiskCopy> disks = {};
+    bool keeps_relative_paths = false;
+    bool is_for_a_fork = false;
+  };
+  // Lets one save or fork run at a time.
+  class CopyingTurn {
+   public:
+    explicit CopyingTurn(KvmMachine& machine);
+    CopyingTurn(const CopyingTurn&) = delete;
+    CopyingTurn& operator=(const CopyingTurn&) = delete;
+    ~CopyingTurn() { machine_.is_copying_ = false; }
+
+   private:
+    KvmMachine& machine_;
+    const std::scoped_lock<std::mutex> lock_;
+  };
+
+  // The steps of both.
+  std::function<absl::Status()> UnlessStoppedOr(std::stop_token cancel) const;
+  absl::StatusOr<std::vector<DiskInUse>> DisksInUse();
+  absl::StatusOr<RamImage> ImageOfRam(const Copying& copying, bool with_a_log);
+  // Holds the guest for the last round, and returns its state at that instant.
+  absl::StatusOr<SavedState> FinishLiveCopy(Copying& copying);
+  // During a freeze. It may write to guest memory, which is therefore copied afterwards.
+  absl::StatusOr<SavedState> CaptureState(const Copying& copying);
+
+  // The steps of `Save`.
+  absl::Status SaveFrozen(const SnapshotFiles& files, const SaveOptions& options, Copying& copying);
+  absl::Status SaveLive(const SnapshotFiles& files, const SaveOptions& options, Copying& copying);
+  absl::Status PlanDisks(const SaveOptions& options, Copying& copying);
+  absl::StatusOr<std::unique_ptr<snapshot::Draft>> BeginDraft(const SnapshotFiles& files,
+                                                              const SaveOptions& options,
+                                                              RamImage& ram, Copying& copying);
+  absl::Status Commit(snapshot::Draft& draft, const SavedState& state, const SaveOptions& options,
+                      RamImage& ram, const Copying& copying);
+  absl::Status FillCache(const Copying& copying) const;
+
+  // The steps of `Capture`.
+  struct ForkLayer;
+  absl::StatusOr<ForkLayer> BeginMemoryLayer(RamImage& ram, Copying& copying);
+  absl::StatusOr<std::vector<ForkLayer>> BeginDiskLayers(Copying& copying);
+  absl::Status ShareRamWith(const snapshot::MemoryImage& image, const Copying& copying);
+
   std::map<std::string, DiskStats> StatsOfDisks() const;
   void Warn(const absl::Status& warning) const;
   void NoteIfRunning();
@@ -84,6 +131,8 @@ class KvmMachine final : public Machine {
   std::atomic<uint64_t> memory_limit_ = host_.swap.memory_limit.value_or(0);
   std::atomic<bool> closing_ = false;
   Mutex running_note_mutex_;
+  std::mutex copying_mutex_;
+  std::atomic<bool> is_copying_ = false;
 
   // Each part uses those above it, and so is destroyed before them.
   std::unique_ptr<Kvm> kvm_;
@@ -91,6 +140,7 @@ class KvmMachine final : public Machine {
   DirtyLogging dirty_logging_{memory_};
   SnapshotSeries snapshots_{dirty_logging_, layout_};
   DiskSeries disk_series_;
+  ForkSeries forks_{layout_};
   std::unique_ptr<RamBacking> ram_;
   std::unique_ptr<Vm> vm_;
   arch::Board board_;

@@ -25,6 +25,7 @@ absl::Status LifeCycle::Start() {
     if (!thread.ok()) {
       outcome_.emplace(thread.status());
       gate_.ShutDown();
+      TellIfEnded();
       return thread.status();
     }
     threads_.push_back(*std::move(thread));
@@ -37,6 +38,32 @@ absl::StatusOr<StopReason> LifeCycle::Wait() {
   const MutexLock lock(mutex_);
   while (live_threads_ != 0 || !outcome_) changed_.Wait(mutex_);
   return *outcome_;
+}
+
+bool LifeCycle::AwaitEnd(std::chrono::nanoseconds timeout) {
+  // Adding the largest duration to the clock would overflow.
+  constexpr std::chrono::nanoseconds kLongest = std::chrono::years(100);
+  const auto deadline = std::chrono::steady_clock::now() + std::min(timeout, kLongest);
+  const MutexLock lock(mutex_);
+  while (!has_ended()) {
+    if (!changed_.WaitUntil(mutex_, deadline)) break;
+  }
+  return has_ended();
+}
+
+absl::StatusOr<int> LifeCycle::StoppedDescriptor() {
+  const MutexLock lock(mutex_);
+  if (ended_ && ended_->status().ok()) return ended_->fd();
+  const Event& ended = ended_.emplace();
+  RETURN_IF_ERROR(ended.status());
+  TellIfEnded();
+  return ended.fd();
+}
+
+void LifeCycle::TellIfEnded() {
+  if (!has_ended()) return;
+  changed_.NotifyAll();
+  if (ended_) ended_->Signal();
 }
 
 void LifeCycle::PauseWithoutWaiting() {
@@ -66,7 +93,7 @@ void LifeCycle::Finish(absl::StatusOr<StopReason> outcome) {
   if (outcome_) return;
   outcome_.emplace(std::move(outcome));
   gate_.ShutDown();
-  changed_.NotifyAll();
+  TellIfEnded();
 }
 
 bool LifeCycle::has_threads() const {
@@ -121,7 +148,7 @@ void LifeCycle::RunThread(Vcpu& vcpu) {
   }
   const MutexLock lock(mutex_);
   --live_threads_;
-  changed_.NotifyAll();
+  TellIfEnded();
 }
 
 absl::Status LifeCycle::RunVcpu(Vcpu& vcpu) {

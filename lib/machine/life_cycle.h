@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "arch/arch.h"
+#include "base/event.h"
 #include "base/mutex.h"
 #include "kvmcore/machine/machine.h"
 #include "machine/pause_gate.h"
@@ -28,6 +29,9 @@ class LifeCycle final : public arch::Supervisor {
 
   absl::Status Start();
   absl::StatusOr<StopReason> Wait();
+  // Returns whether `Wait` would now return at once.
+  bool AwaitEnd(std::chrono::nanoseconds timeout);
+  absl::StatusOr<int> StoppedDescriptor();
   void Pause();
   void PauseWithoutWaiting();
   void Resume();
@@ -49,6 +53,10 @@ class LifeCycle final : public arch::Supervisor {
   void WhileVcpusWait(absl::FunctionRef<absl::Status()> task) override;
 
  private:
+  bool has_ended() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return outcome_ && live_threads_ == 0;
+  }
+  void TellIfEnded() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool ResetIsForAPanic() const;
   absl::Status FinishInstruction(Vcpu& vcpu);
   void RunThread(Vcpu& vcpu);
@@ -65,6 +73,7 @@ class LifeCycle final : public arch::Supervisor {
   bool paused_ ABSL_GUARDED_BY(mutex_) = false;
   size_t live_threads_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<absl::StatusOr<StopReason>> outcome_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Event> ended_ ABSL_GUARDED_BY(mutex_);         // Once someone has asked for it.
   std::vector<std::jthread> threads_ ABSL_GUARDED_BY(mutex_);  // Last, so joined first.
 };
 

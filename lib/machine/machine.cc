@@ -1,7 +1,8 @@
-// The two ways to get a machine.
+// The ways to get a machine.
 #include "kvmcore/machine/machine.h"
 
 #include "machine/config_rules.h"
+#include "machine/device_kinds.h"
 #include "machine/disks/restored_disks.h"
 #include "machine/kvm_machine.h"
 #include "machine/snapshot_contents.h"
@@ -35,12 +36,23 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Restore(const Snapshot& snapsh
   ASSIGN_OR_RETURN(const DeviceSet::Opened opened,
                    disks.Open(saved.disks, complete, options.progress));
   ASSIGN_OR_RETURN(std::unique_ptr<KvmMachine> machine, KvmMachine::OpenDevices(complete, opened));
-  machine->disk_series().ContinueFrom(saved.file_path, saved.file.id, saved.state.held_disks);
 
   const RamOrigin origin = {.image = saved.image, .options = options};
   RETURN_IF_ERROR(machine->Load(*std::move(kvm), saved.state, origin));
+  RETURN_IF_ERROR(machine->ContinueDisksFrom(saved.file_path, saved.file.id, saved.disks));
   disks.Keep();
   return machine;
+}
+
+absl::StatusOr<std::unique_ptr<Machine>> Machine::Fork(const MachineConfig& host,
+                                                       const ForkOptions& options) {
+  ASSIGN_OR_RETURN(const Snapshot captured, Capture(options));
+  MachineConfig child = captured.config(host);
+  for (const auto& kind : DeviceKinds()) {
+    if (kind->flag().rebinds) RETURN_IF_ERROR(kind->Rebind(host, child));
+  }
+  if (!child.cache) child.cache = config().cache;  // It has the pages that a clone never wrote.
+  return Restore(captured, child);
 }
 
 absl::StatusOr<StopReason> Machine::Run() {

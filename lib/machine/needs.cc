@@ -26,7 +26,7 @@ void DeclareMachine(const MachineConfig& config, confine::Needs& needs) {
   needs.to_set_up.AllowFile(config.initrd, kRead);
   if (config.memory_limit) needs.to_set_up.AllowFile(config.swap_directory, kAll);
   const bool may_be_restored = config.kernel.empty();
-  if (config.cache && may_be_restored) cache::DeclareClone(needs);
+  if (may_be_restored) cache::DeclareClone(needs);
   for (const auto& kind : DeviceKinds()) kind->Declare(&config, needs);
 }
 

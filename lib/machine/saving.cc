@@ -1,11 +1,13 @@
 // Takes a machine's snapshot.
 #include "base/status.h"
 #include "cache/cached_image.h"
-#include "machine/device_kinds.h"
 #include "machine/kvm_machine.h"
 
 namespace kvmcore {
 namespace {
+
+// Another round for so little would save the guest less than a millisecond or two.
+constexpr uint64_t kFewEnoughForASave = 4_MiB;
 
 // A machine's disks are locked, and so are safe from any snapshot. These two files are not.
 absl::Status CheckNotBootFiles(const SnapshotFiles& files, const HostBindings& host) {
@@ -19,109 +21,94 @@ absl::Status CheckNotBootFiles(const SnapshotFiles& files, const HostBindings& h
   return absl::OkStatus();
 }
 
-// What a restore gets unless it asks for more: a fresh overlay, and no image that it can do
-// without.
-DiskConfig AsForARestore(const DiskConfig& disk, const HeldDisk& held) {
-  DiskConfig restored = disk;
-  restored.overlay = !disk.read_only;
-  restored.overlay_path.clear();
-  if (held.stands_alone()) restored.path.clear();
-  return restored;
-}
-
 }  // namespace
 
 absl::Status KvmMachine::Save(const SnapshotFiles& files, const SaveOptions& options) {
   if (const std::optional<std::string> sharer = devices_->sharer_of_memory()) {
     return FailedPrecondition("the machine cannot be saved, because of {}", *sharer);
   }
+  if (options.live && options.plain) return InvalidArgument("a plain snapshot cannot be live");
   RETURN_IF_ERROR(CheckNotBootFiles(files, host_));
-  ASSIGN_OR_RETURN(const auto to_cache, FreezeAndSave(files, options));
-  if (to_cache) FillCache(to_cache).IgnoreError();  // The snapshot is whole without it.
+
+  const CopyingTurn turn(*this);
+  Copying copying = {.go_on = UnlessStoppedOr(options.cancel),
+                     .copy = snapshot::LiveCopy(options.progress),
+                     .keeps_relative_paths = options.keep_relative_paths};
+  RETURN_IF_ERROR(options.live ? SaveLive(files, options, copying)
+                               : SaveFrozen(files, options, copying));
+  if (!options.plain) FillCache(copying).IgnoreError();  // The snapshot is whole without it.
+  return absl::OkStatus();
+}
+
+absl::Status KvmMachine::SaveFrozen(const SnapshotFiles& files, const SaveOptions& options,
+                                    Copying& copying) {
+  const Freeze freeze(freezer_);
+  RETURN_IF_ERROR(freeze.status());
+  RETURN_IF_ERROR(devices_->PrepareToSave());
+  RETURN_IF_ERROR(PlanDisks(options, copying));
+  ASSIGN_OR_RETURN(const SavedState state, CaptureState(copying));
+
+  const bool logs = options.track_dirty_pages || snapshots_.is_logging();
+  ASSIGN_OR_RETURN(RamImage ram, ImageOfRam(copying, logs));
+  ASSIGN_OR_RETURN(const auto draft, BeginDraft(files, options, ram, copying));
+  RETURN_IF_ERROR(copying.copy.TakeTheRest(/*room=*/0));
+  return Commit(*draft, state, options, ram, copying);
+}
+
+absl::Status KvmMachine::SaveLive(const SnapshotFiles& files, const SaveOptions& options,
+                                  Copying& copying) {
+  RETURN_IF_ERROR(PlanDisks(options, copying));
+  ASSIGN_OR_RETURN(RamImage ram, ImageOfRam(copying, /*with_a_log=*/true));
+  ASSIGN_OR_RETURN(const auto draft, BeginDraft(files, options, ram, copying));
+  RETURN_IF_ERROR(copying.copy.CatchUp(kFewEnoughForASave));
+  RETURN_IF_ERROR(devices_->PrepareToSave());  // Now too, so that little is left for the freeze.
+  ASSIGN_OR_RETURN(const SavedState state, FinishLiveCopy(copying));
+  return Commit(*draft, state, options, ram, copying);
+}
+
+absl::Status KvmMachine::PlanDisks(const SaveOptions& options, Copying& copying) {
+  ASSIGN_OR_RETURN(const std::vector<DiskInUse> disks, DisksInUse());
+  ASSIGN_OR_RETURN(copying.disks, disk_series_.Plan(disks, options, copying.go_on));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<snapshot::Draft>> KvmMachine::BeginDraft(const SnapshotFiles& files,
+                                                                        const SaveOptions& options,
+                                                                        RamImage& ram,
+                                                                        Copying& copying) {
+  ASSIGN_OR_RETURN(SnapshotSeries::MemoryCopy memory, snapshots_.Plan(ram, files, options));
+  ASSIGN_OR_RETURN(auto draft, snapshot::Draft::Begin(files, memory.plan));
+  copying.copy.Add(ram, std::move(memory.extents), draft->memory());
+  for (DiskCopy& disk : copying.disks) {
+    ASSIGN_OR_RETURN(Sink* const sink, draft->AddDisk(disk.record.number, disk.plan));
+    copying.copy.Add(disk.image, std::move(disk.extents), *sink);
+  }
+  return draft;
+}
+
+// The logs that the copy used go on from its last instant, and so serve the next diff.
+absl::Status KvmMachine::Commit(snapshot::Draft& draft, const SavedState& state,
+                                const SaveOptions& options, RamImage& ram, const Copying& copying) {
+  RETURN_IF_ERROR(copying.go_on());
+  ASSIGN_OR_RETURN(const snapshot::Id id, snapshot::NewId());
+  ASSIGN_OR_RETURN(snapshot::Lineage lineage, draft.Commit({.id = id, .contents = Encode(state)}));
+
+  const bool keeps_logging = options.track_dirty_pages || snapshots_.is_logging();
+  snapshots_.NoteSaved(std::move(lineage), keeps_logging ? ram.ReleaseLog() : nullptr);
+  disk_series_.ContinueFrom(draft.paths().state, id);
+  for (const DiskCopy& disk : copying.disks) disk_series_.Track(disk.record, disk.image.log());
   return absl::OkStatus();
 }
 
 // From the file, so that the two cannot differ, and while the guest runs again.
-absl::Status KvmMachine::FillCache(std::shared_ptr<snapshot::MemoryImage> saved) const {
-  if (!host_.cache || !cache::CachedImage::Suits(*saved)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto cached,
-                   cache::CachedImage::Open(*host_.cache, std::move(saved), cache::Room::kIfFree));
-  return cached->FillLayers(1, {}, [this] { return life_.CheckNotStopped(); });
-}
-
-absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> KvmMachine::FreezeAndSave(
-    const SnapshotFiles& files, const SaveOptions& options) {
-  ASSIGN_OR_RETURN(const snapshot::Id id, snapshot::NewId());
-  const auto unless_stopped = [this] { return life_.CheckNotStopped(); };
-
-  const Freeze freeze(freezer_);
-  RETURN_IF_ERROR(freeze.status());
-  ASSIGN_OR_RETURN(const std::vector<FrozenDisk> frozen, FrozenDisks());
-  ASSIGN_OR_RETURN(const std::vector<DiskCopy> disks,
-                   disk_series_.Plan(frozen, options, unless_stopped));
-  ASSIGN_OR_RETURN(const SavedState state, CaptureState(options, disks));
-  ASSIGN_OR_RETURN(const RamImage image, RamImage::Of(memory_, layout_, *ram_, unless_stopped));
-  RETURN_IF_ERROR(
-      snapshots_.Save(image, disks, {.id = id, .contents = Encode(state)}, files, options));
-
-  std::error_code ignored;
-  disk_series_.ContinueFrom(canonical(files.state, ignored), id, state.held_disks);
-  TrackWritesTo(state.held_disks).IgnoreError();  // The next diff then holds them whole.
-
+absl::Status KvmMachine::FillCache(const Copying& copying) const {
   // What a guest put in the cache would be memory beyond its limit.
-  const bool fills_cache =
-      host_.cache && host_.cache->size != 0 && !host_.swap.memory_limit && !options.plain;
-  return fills_cache ? snapshots_.OpenLatest().value_or(nullptr) : nullptr;
-}
-
-absl::StatusOr<std::vector<FrozenDisk>> KvmMachine::FrozenDisks() {
-  std::vector<FrozenDisk> frozen;
-  for (const DiskConfig& config : config_.disks) {
-    RETURN_IF_ERROR(
-        devices_->With<BlockDevice>(config.id, "that disk", [&](const BlockDevice& disk) {
-          frozen.push_back(
-              {.has_overlay = config.overlay, .backend = disk.image(), .written = disk.written()});
-          return absl::OkStatus();
-        }));
-  }
-  return frozen;
-}
-
-absl::Status KvmMachine::TrackWritesTo(std::span<const HeldDisk> disks) {
-  absl::Status status;
-  for (const HeldDisk& held : disks) {
-    status.Update(
-        devices_->With<BlockDevice>(config_.disks[held.number].id, "that disk",
-                                    [](BlockDevice& disk) { return disk.TrackWrites(); }));
-  }
-  return status;
-}
-
-absl::StatusOr<SavedState> KvmMachine::CaptureState(const SaveOptions& options,
-                                                    std::span<const DiskCopy> disks) {
-  MachineConfig present = config();
-  if (!options.keep_relative_paths) {
-    for (const auto& kind : DeviceKinds()) kind->MakePathsAbsolute(present);
-  }
-  std::vector<HeldDisk> held_disks;
-  for (const DiskCopy& disk : disks) {
-    held_disks.push_back(disk.record);
-    DiskConfig& config = present.disks[disk.record.number];
-    config = AsForARestore(config, disk.record);
-  }
-  const Blueprint blueprint = BlueprintOf(present);
-
-  // The console's input goes on arriving. It is saved first, so that the board has its interrupt.
-  UartState console = board_.console->Save();
-  RETURN_IF_ERROR(board_.wiring->Settle());
-  ASSIGN_OR_RETURN(arch::BoardState board, board_.chipset->Save(*kvm_, board_.vcpus));
-  return SavedState{.architecture = std::string(arch::Name()),
-                    .shape = blueprint.shape,
-                    .former_bindings = blueprint.host.devices,
-                    .board = std::move(board),
-                    .console = std::move(console),
-                    .devices = devices_->Save(),
-                    .held_disks = std::move(held_disks)};
+  if (!host_.cache || host_.cache->size == 0 || host_.swap.memory_limit) return absl::OkStatus();
+  ASSIGN_OR_RETURN(auto saved, snapshots_.OpenLatest());
+  if (!cache::CachedImage::Suits(*saved)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto cached,
+                   cache::CachedImage::Open(host_.cache, std::move(saved), cache::Room::kIfFree));
+  return cached->FillLayers(1, {}, copying.go_on);
 }
 
 }  // namespace kvmcore

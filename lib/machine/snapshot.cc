@@ -73,6 +73,28 @@ absl::StatusOr<Snapshot> Snapshot::Open(const SnapshotFiles& files) {
   return Snapshot(std::move(contents));
 }
 
+absl::StatusOr<Snapshot> SnapshotInternals::Assemble(snapshot::State state,
+                                                     std::shared_ptr<snapshot::MemoryImage> memory,
+                                                     const Images& disks) {
+  auto contents = std::make_shared<Snapshot::Contents>();
+  contents->file = std::move(state);
+  contents->image = std::move(memory);
+  RETURN_IF_ERROR(DecodeInto(contents->file.contents, contents->state, contents->config));
+  const std::vector<HeldDisk>& held = contents->state.held_disks;
+  RETURN_IF_ERROR(CheckHeldDisks(held, contents->config.disks.size()));
+
+  const auto belong_together = [](const HeldDisk& record, const auto& image) {
+    return image->size() == record.size_in_blocks();
+  };
+  if (!std::ranges::equal(held, disks, belong_together)) {
+    return DataLoss("a fork's files are not those of its disks");
+  }
+  for (size_t i = 0; i < held.size(); ++i) {
+    contents->disks.push_back({.record = held[i], .image = disks[i]});
+  }
+  return Snapshot(std::move(contents));
+}
+
 SnapshotInfo Snapshot::info() const {
   SnapshotInfo info;
   info.id = snapshot::Hex(contents_->file.id);
@@ -89,7 +111,9 @@ SnapshotInfo Snapshot::info() const {
   const std::span<const snapshot::MemoryFile> files = contents_->image->files();
   info.format = files[0].format();
   CountBytes(files[0], info);
-  for (const snapshot::MemoryFile& parent : files.subspan(1)) info.parents.push_back(parent.path());
+  for (const snapshot::MemoryFile& parent : files.subspan(1)) {
+    if (!parent.is_nameless()) info.parents.push_back(parent.path());
+  }
   return info;
 }
 

@@ -1,15 +1,8 @@
 #include "machine/snapshot_series.h"
 
-#include "snapshot/copy.h"
 #include "snapshot/plain_diff.h"
 
 namespace kvmcore {
-
-absl::Status SnapshotSeries::HoldLogging() {
-  if (holder_) return absl::OkStatus();
-  ASSIGN_OR_RETURN(holder_, logging_.Hold());
-  return absl::OkStatus();
-}
 
 absl::Status SnapshotSeries::CollectChanges() {
   if (!holder_) return absl::OkStatus();
@@ -25,7 +18,7 @@ absl::Status SnapshotSeries::ForgetChangesSoFar() {
 }
 
 absl::Status SnapshotSeries::StartTracking() {
-  RETURN_IF_ERROR(HoldLogging());
+  ASSIGN_OR_RETURN(holder_, logging_.Hold());
   knows_changes_ = true;
   return absl::OkStatus();
 }
@@ -63,7 +56,9 @@ absl::StatusOr<std::vector<Extent>> SnapshotSeries::PlanDiff(const RamImage& mem
     ASSIGN_OR_RETURN(plan.parents, CheckedLineage());
     return extents;
   }
-  if (!knows_changes_) {
+  if (!knows_changes_ && began_unsaved_) {
+    extents = memory.Occupied();
+  } else if (!knows_changes_) {
     // All that the guest has ever touched includes what it has written.
     ASSIGN_OR_RETURN(extents, memory.Touched());
   }
@@ -72,9 +67,9 @@ absl::StatusOr<std::vector<Extent>> SnapshotSeries::PlanDiff(const RamImage& mem
   return extents;
 }
 
-absl::Status SnapshotSeries::Save(const RamImage& memory, std::span<const DiskCopy> disks,
-                                  const snapshot::State& state, const SnapshotFiles& files,
-                                  const SaveOptions& options) {
+absl::StatusOr<SnapshotSeries::MemoryCopy> SnapshotSeries::Plan(const RamImage& memory,
+                                                                const SnapshotFiles& files,
+                                                                const SaveOptions& options) {
   RETURN_IF_ERROR(CollectChanges());
 
   snapshot::MemoryPlan plan = {.format = options.plain ? MemoryFormat::kRaw : options.format,
@@ -91,22 +86,16 @@ absl::Status SnapshotSeries::Save(const RamImage& memory, std::span<const DiskCo
     const absl::StatusOr<snapshot::Lineage> latest = CheckedLineage();
     if (latest.ok()) plan.needed = ParentsIn(*latest);
   }
-  if (options.track_dirty_pages) RETURN_IF_ERROR(HoldLogging());
+  return MemoryCopy{.plan = std::move(plan), .extents = std::move(extents)};
+}
 
-  ASSIGN_OR_RETURN(const auto draft, snapshot::Draft::Begin(files, plan));
-  std::vector<snapshot::CopyJob> jobs = {
-      {.from = memory, .extents = extents, .to = draft->memory()}};
-  for (const DiskCopy& disk : disks) {
-    ASSIGN_OR_RETURN(Sink* const sink, draft->AddDisk(disk.record.number, disk.plan));
-    jobs.push_back({.from = disk.image, .extents = disk.extents, .to = *sink});
-  }
-  RETURN_IF_ERROR(snapshot::CopyAll(jobs, options.progress));
-  ASSIGN_OR_RETURN(lineage_, draft->Commit(state));
-
+void SnapshotSeries::NoteSaved(snapshot::Lineage lineage,
+                               std::unique_ptr<DirtyLogging::Holder> since) {
+  lineage_ = std::move(lineage);
+  holder_ = std::move(since);
   knows_changes_ = holder_ != nullptr;
   origin_ = nullptr;
   changes_ = {};
-  return absl::OkStatus();
 }
 
 }  // namespace kvmcore

@@ -2,11 +2,11 @@
 // written since, so that the next can be a diff. For one thread at a time.
 #pragma once
 
-#include "machine/disks/disk_series.h"
+#include "kvmcore/machine/snapshot.h"
 #include "machine/ram/dirty_logging.h"
 #include "machine/ram/ram_image.h"
 #include "memory/page_set.h"
-#include "snapshot/draft.h"
+#include "snapshot/memory_writer.h"
 
 namespace kvmcore {
 
@@ -17,6 +17,8 @@ class SnapshotSeries {
 
   // For a restored machine, whose latest snapshot is the one that it came from.
   void ContinueFrom(const snapshot::Lineage& lineage) { lineage_ = lineage; }
+  // For a fork's child, which began with memory that no snapshot has.
+  void ContinueFromAFork() { began_unsaved_ = true; }
   // For while the memory is just as the latest snapshot has it, or zeros if there is none. The next
   // snapshot can then be a diff.
   absl::Status StartTracking();
@@ -25,15 +27,22 @@ class SnapshotSeries {
   void TrackByComparing(const Image& origin);
   absl::Status ForgetChangesSoFar();
 
-  absl::Status Save(const RamImage& memory, std::span<const DiskCopy> disks,
-                    const snapshot::State& state, const SnapshotFiles& files,
-                    const SaveOptions& options);
+  bool is_logging() const { return holder_ != nullptr; }
+
+  struct MemoryCopy {
+    snapshot::MemoryPlan plan;
+    std::vector<Extent> extents;
+  };
+  // What the next snapshot needs, beside the changes that `memory` will tell of.
+  absl::StatusOr<MemoryCopy> Plan(const RamImage& memory, const SnapshotFiles& files,
+                                  const SaveOptions& options);
+  // That snapshot has been written. `since` may be null.
+  void NoteSaved(snapshot::Lineage lineage, std::unique_ptr<DirtyLogging::Holder> since);
 
   // The latest snapshot's memory, as its files are now.
   absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> OpenLatest() const;
 
  private:
-  absl::Status HoldLogging();
   absl::Status CollectChanges();
   absl::StatusOr<snapshot::Lineage> CheckedLineage() const;
   // Completes the plan of a diff, and returns what is to be copied into it.
@@ -48,6 +57,7 @@ class SnapshotSeries {
   // Whether one of those two can tell every write since that snapshot or, if there is none, the
   // start.
   bool knows_changes_ = false;
+  bool began_unsaved_ = false;
   PageSet changes_;  // Those writes. They outlast a snapshot that fails.
 };
 

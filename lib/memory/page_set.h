@@ -2,42 +2,34 @@
 // Thread-compatible.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <map>
 #include <utility>
 #include <vector>
 
 #include "kvmcore/base/address.h"
-#include "memory/bit_runs.h"
+#include "memory/sparse_bits.h"
 
 namespace kvmcore {
 
 class PageSet {
  public:
   void Add(GuestRange range) {
-    ForEachWordOfRun(
-        FrameOf(range.start).value(), FrameOf(range.end() - 1).value(),
-        [&](uint64_t word, uint64_t mask) { chunks_[word / kWords][word % kWords] |= mask; });
+    frames_.Add(FrameOf(range.start).value(), FrameOf(range.end() - 1).value());
   }
 
   // Empties the set, and returns what it held as sorted runs.
   std::vector<GuestRange> Take() {
     std::vector<GuestRange> runs;
-    for (const auto& chunk : std::exchange(chunks_, {})) {
-      ForEachRun(chunk.second, [&](uint64_t first, uint64_t count) {
-        const GuestAddress start = AddressOf(Gfn(chunk.first * kWords * 64 + first));
-        if (runs.empty() || runs.back().end() != start) runs.push_back({start, 0});
-        runs.back().size += count * kFrameSize;
-      });
-    }
+    std::exchange(frames_, {}).VisitRuns([&](uint64_t first, uint64_t count) {
+      const GuestAddress start = AddressOf(Gfn(first));
+      if (runs.empty() || runs.back().end() != start) runs.push_back({start, 0});
+      runs.back().size += count * kFrameSize;
+    });
     return runs;
   }
 
  private:
-  static constexpr size_t kWords = 64;
-
-  std::map<uint64_t, std::array<uint64_t, kWords>> chunks_;
+  SparseBits frames_;
 };
 
 }  // namespace kvmcore

@@ -29,7 +29,7 @@ void PeekInMemory(const PagerState& state, Window& window, FrameMask& in_source,
     if (info.present() || info.state == PageState::kStaged || info.state == PageState::kWriting) {
       const std::byte* base =
           info.present() ? state.region.host().data() : state.region.Staged({}).data();
-      std::memcpy(window.buffer + frame * kFrameSize, base + offset, kFrameSize);
+      CopyWhileInUse(window.buffer + frame * kFrameSize, base + offset, kFrameSize);
     } else {
       in_source[frame] = info.is_at_home_in_source();
       window.frames[frame] = in_swap[frame] = info.home == Home::kSwap;
@@ -100,7 +100,8 @@ class ThreadedPager final : public PagerAccess {
     return taken;
   }
 
-  // Meanwhile a page may be loaded and evicted again, but only to the same bytes in swap.
+  // Meanwhile a page may be loaded and evicted again, but only to the same bytes in swap, unless it
+  // is written.
   absl::Status Peek(Window& window, FrameMask& in_source) override {
     FrameMask in_swap;
     absl::Status status;

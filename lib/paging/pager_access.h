@@ -13,7 +13,7 @@ class PagerAccess : public Pager {
   // room.
   virtual bool Offer(std::span<const Extent> extents, std::span<const std::byte> pages) = 0;
 
-  // As `Image::ReadWindow`, while nobody writes the memory, and loading nothing. The frames that
+  // As a `LiveImage`'s `ReadWindow`, and loading nothing. The frames that
   // are still as in the source are moved to `in_source`, unread.
   virtual absl::Status Peek(Window& window, FrameMask& in_source) = 0;
   // Those of the window's frames that have ever been loaded or discarded.

@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "base/bits.h"
+
 namespace kvmcore::snapshot {
 
 std::span<const std::byte> Compress(std::span<const std::byte> data,
@@ -16,6 +18,14 @@ std::span<const std::byte> Compress(std::span<const std::byte> data,
                                         /*dstCapacity=*/data_size - 1);
   if (size <= 0) return data;
   return room.first(size);
+}
+
+void SpreadFrames(const std::byte* data, uint32_t stored, uint32_t wanted, std::byte* chunk) {
+  for (size_t frame = 0; frame < kChunkFrames; ++frame) {
+    if (!HasBit(stored, frame)) continue;
+    if (HasBit(wanted, frame)) std::memcpy(chunk + frame * kFrameSize, data, kFrameSize);
+    data += kFrameSize;
+  }
 }
 
 bool Inflate(Codec codec, std::span<const std::byte> stored, std::span<std::byte> data) {

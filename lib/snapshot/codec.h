@@ -11,6 +11,10 @@ namespace kvmcore::snapshot {
 std::span<const std::byte> Compress(std::span<const std::byte> data,
                                     std::span<std::byte, kChunkSize> room);
 
+// A chunk's data has the frames of `stored`, a bit for each, with no gaps between them. This copies
+// those of `wanted` from there to their places in `chunk`.
+void SpreadFrames(const std::byte* data, uint32_t stored, uint32_t wanted, std::byte* chunk);
+
 // False unless `stored`, which is untrusted, makes exactly as many bytes as `data` has.
 bool Inflate(Codec codec, std::span<const std::byte> stored, std::span<std::byte> data);
 

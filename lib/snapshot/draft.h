@@ -14,6 +14,7 @@ class Draft {
  public:
   static absl::StatusOr<std::unique_ptr<Draft>> Begin(const SnapshotFiles& files, MemoryPlan plan);
 
+  const SnapshotFiles& paths() const { return paths_; }  // With their links followed.
   Sink& memory() { return writer_; }
   // The sink lasts as long as the draft.
   absl::StatusOr<Sink*> AddDisk(uint32_t number, MemoryPlan plan);

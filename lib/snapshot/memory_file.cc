@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "base/bits.h"
+#include "snapshot/chunked_image.h"
 #include "snapshot/codec.h"
 
 namespace kvmcore::snapshot {
@@ -43,7 +44,11 @@ absl::StatusOr<MemoryFile> MemoryFile::OpenExactly(std::string_view role,
   ASSIGN_OR_RETURN(InputFile input, InputFile::Open(role, path));
   MemoryFile memory(std::move(input));
   // Only a file with no index of its own is plain, and has one in the state file's catalogue.
-  absl::Status own = memory.UseOwnIndex(id);
+  absl::Status own = memory.UseOwnIndex();
+  if (own.ok() && memory.id() != id) {
+    own = InvalidArgument("{} belongs to snapshot {}, not to {}", memory.file().name(),
+                          Hex(memory.id()), Hex(id));
+  }
   if (own.ok()) return memory;
   const auto listed = std::ranges::find(catalogue, id, &MemoryIndex::id);
   if (listed == catalogue.end()) return own;
@@ -51,29 +56,39 @@ absl::StatusOr<MemoryFile> MemoryFile::OpenExactly(std::string_view role,
   return memory;
 }
 
-absl::Status MemoryFile::UseOwnIndex(const Id& id) {
-  ASSIGN_OR_RETURN(index_, MemoryIndex::Read(file_, file_.size()));
-  const uint64_t data_size = file_.size() - index_->encoded_size();
+absl::StatusOr<MemoryFile> MemoryFile::Adopt(Fd fd, const std::filesystem::path& path) {
+  const int seals = fcntl(fd.get(), F_GET_SEALS);
+  const std::string name = path.empty() ? "a fork's file" : "file " + Quote(path.native());
+  ASSIGN_OR_RETURN(InputFile input, InputFile::Adopt(std::move(fd), name));
+  MemoryFile memory(std::move(input));
+  RETURN_IF_ERROR(memory.UseOwnIndex());
+  memory.path_ = path;
+  const bool is_sealed = seals >= 0 && (seals & kSealsOfAWholeFile) == kSealsOfAWholeFile;
+  memory.is_in_memory_ = is_sealed && memory.is_nameless() && memory.footer().is_raw;
+  return memory;
+}
+
+absl::Status MemoryFile::UseOwnIndex() {
+  ASSIGN_OR_RETURN(index_, MemoryIndex::Read(*file_, file_->size()));
+  const uint64_t data_size = file_->size() - index_->encoded_size();
   if (footer().is_raw && data_size != footer().memory_size) {
-    return DataLoss("{} has a damaged index", file_.name());
+    return DataLoss("{} has a damaged index", file_->name());
   }
-  if (index_->id() == id) return absl::OkStatus();
-  return InvalidArgument("{} belongs to snapshot {}, not to {}", file_.name(), Hex(index_->id()),
-                         Hex(id));
+  return absl::OkStatus();
 }
 
 absl::Status MemoryFile::UsePlainIndex(std::shared_ptr<const MemoryIndex> index) {
   index_ = std::move(index);
   plain_ = true;
-  if (file_.size() != footer().memory_size) {
+  if (file_->size() != footer().memory_size) {
     return DataLoss("{} is truncated, or is another snapshot's: it has {} bytes, and the memory {}",
-                    file_.name(), file_.size(), footer().memory_size);
+                    file_->name(), file_->size(), footer().memory_size);
   }
   ASSIGN_OR_RETURN(merged_, HasBeenMerged());
   const bool needs_base = index_->witness().has_value() && !merged_;
   if (!needs_base || !index_->parent_path.empty()) return absl::OkStatus();
   return FailedPrecondition("{} is a diff whose base is not known; merge it onto that base first",
-                            file_.name());
+                            file_->name());
 }
 
 // The witness is a frame that only the diff's base has, so it is zeros until the two are merged.
@@ -81,7 +96,7 @@ absl::StatusOr<bool> MemoryFile::HasBeenMerged() const {
   const std::optional<uint64_t> witness = index_->witness();
   if (!witness) return false;
   std::array<std::byte, kFrameSize> frame;
-  RETURN_IF_ERROR(file_.Read(*witness, frame));
+  RETURN_IF_ERROR(file_->Read(*witness, frame));
   return !AllZeros(frame);
 }
 
@@ -106,32 +121,40 @@ absl::Status MemoryFile::CheckSamples() const {
   std::array<std::byte, kChunkSize> scratch;
   for (size_t i = 0; i < chunks().size(); i += step) {
     if (MayBeMergedOver(chunks()[i].number) || ReadChecked(chunks()[i], scratch).ok()) continue;
-    return DataLoss("{} is damaged, or belongs to another snapshot than {}", file_.name(),
+    return DataLoss("{} is damaged, or belongs to another snapshot than {}", file_->name(),
                     Hex(id()));
   }
   return absl::OkStatus();
 }
 
 bool MemoryFile::IsHole(Extent extent) const {
-  const off_t data = lseek(file_.fd(), static_cast<off_t>(extent.offset), SEEK_DATA);
+  const off_t data = lseek(file_->fd(), static_cast<off_t>(extent.offset), SEEK_DATA);
   if (data >= 0) return std::cmp_greater_equal(data, extent.end());
-  return errno == ENXIO && file_.CheckNotShrunk().ok();
+  return errno == ENXIO && file_->CheckNotShrunk().ok();
 }
 
 std::optional<Chunk> MemoryFile::Find(uint64_t number) const {
   if (!merged_) return index_->Find(number);
   const uint64_t offset = number * kChunkSize;
-  if (offset >= file_.size() || IsHole({offset, kChunkSize})) return std::nullopt;
+  if (offset >= file_->size() || IsHole({offset, kChunkSize})) return std::nullopt;
   Chunk whole{};
   whole.number = number;
-  whole.size = std::min(kChunkSize, file_.size() - offset);
+  whole.size = std::min(kChunkSize, file_->size() - offset);
   whole.held = (1U << (whole.size / kFrameSize)) - 1;
   whole.data = whole.held;
   return whole;
 }
 
+std::vector<Extent> MemoryFile::HeldExtents() const {
+  std::vector<Extent> held;
+  for (const Chunk& chunk : chunks()) {
+    for (const Extent& run : RunsInChunk(chunk.number * kChunkSize, chunk.held)) Extend(held, run);
+  }
+  return held;
+}
+
 std::vector<Extent> MemoryFile::DataWindows() const {
-  if (merged_) return DataExtents(file_.fd(), kWindowSize);
+  if (merged_) return DataExtents(file_->fd(), kWindowSize);
   std::vector<Extent> windows;
   for (const Chunk& chunk : chunks()) {
     const Extent window = {AlignDown(chunk.number * kChunkSize, kWindowSize), kWindowSize};
@@ -150,7 +173,7 @@ void MemoryFile::Advise(Extent extent) const {
     places.push_back(footer().is_raw ? in_raw_file : Extent{chunk->offset, chunk->size});
   }
   for (const Extent& place : Coalesce(std::move(places))) {
-    posix_fadvise(file_.fd(), static_cast<off_t>(place.offset), static_cast<off_t>(place.size),
+    posix_fadvise(file_->fd(), static_cast<off_t>(place.offset), static_cast<off_t>(place.size),
                   POSIX_FADV_WILLNEED);
   }
 }
@@ -166,7 +189,7 @@ absl::Status MemoryFile::ReadInPlace(const Chunk& chunk, std::span<std::byte> fr
     const int first = std::countr_zero(left);
     const int count = std::countr_one(left >> first);
     const std::span<std::byte> run = frames.first(count * kFrameSize);
-    RETURN_IF_ERROR(file_.Read(chunk.number * kChunkSize + first * kFrameSize, run));
+    RETURN_IF_ERROR(file_->Read(chunk.number * kChunkSize + first * kFrameSize, run));
     frames = frames.subspan(run.size());
     left &= UINT32_MAX << (first + count);
   }
@@ -181,13 +204,13 @@ absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
   const std::span<std::byte> room = is_compressed ? std::span(compressed) : frames;
   const std::span<std::byte> stored = room.first(chunk.size);
   const absl::Status read =
-      footer().is_raw ? ReadInPlace(chunk, stored) : file_.Read(chunk.offset, stored);
+      footer().is_raw ? ReadInPlace(chunk, stored) : file_->Read(chunk.offset, stored);
   RETURN_IF_ERROR(read);
 
   bool intact = index_->Matches(chunk, stored);
   if (intact && is_compressed) intact = Inflate(chunk.codec, stored, frames.first(data_size));
   if (intact) return absl::OkStatus();
-  return DataLoss("{} is damaged in the chunk for offset {:#x}", file_.name(),
+  return DataLoss("{} is damaged in the chunk for offset {:#x}", file_->name(),
                   chunk.number * kChunkSize);
 }
 
@@ -208,9 +231,9 @@ absl::Status MemoryFile::Verify(const Window& window) const {
   // A guest that maps the file sees its holes too.
   if (!footer().is_raw || merged_ || IsHole({window.offset, kWindowSize})) return absl::OkStatus();
   return window.ForEachRun(holes, [this](uint64_t offset, std::span<std::byte> bytes) {
-    RETURN_IF_ERROR(file_.Read(offset, bytes));
+    RETURN_IF_ERROR(file_->Read(offset, bytes));
     if (AllZeros(bytes)) return absl::OkStatus();
-    return DataLoss("{} is damaged in the hole at offset {:#x}", file_.name(), offset);
+    return DataLoss("{} is damaged in the hole at offset {:#x}", file_->name(), offset);
   });
 }
 

@@ -1,6 +1,8 @@
 // One memory file: packed, raw or plain. It is untrusted. Thread-safe.
 #pragma once
 
+#include <fcntl.h>
+
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -16,6 +18,10 @@ std::filesystem::path InterimPath(const std::filesystem::path& memory, const Id&
 // The same, as kvmcore 0.1 named it.
 std::filesystem::path FormerInterimPath(const std::filesystem::path& memory, const Id& id);
 
+// What a file in memory is sealed with, once it is whole.
+inline constexpr int kSealsOfAWholeFile = F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW;
+
+// A copy shares the open file.
 class MemoryFile {
  public:
   // Refuses the memory of any other snapshot than `id`, unless the file is plain and so cannot say
@@ -27,8 +33,14 @@ class MemoryFile {
                                                 const std::filesystem::path& path, const Id& id,
                                                 const Catalogue& catalogue);
 
+  // An open file with an index of its own. `path` says where it was found, if it has a name.
+  static absl::StatusOr<MemoryFile> Adopt(Fd fd, const std::filesystem::path& path = {});
+
   const std::filesystem::path& path() const { return path_; }  // Absolute.
-  const InputFile& file() const { return file_; }
+  // A fork's files have no name. Those that are in memory can never change.
+  bool is_nameless() const { return path_.empty(); }
+  bool is_in_memory() const { return is_in_memory_; }
+  const InputFile& file() const { return *file_; }
   const MemoryFooter& footer() const { return index_->footer; }
   const Id& id() const { return index_->id(); }
   MemoryFormat format() const {
@@ -40,6 +52,7 @@ class MemoryFile {
 
   std::span<const Chunk> chunks() const { return index_->chunks; }
   std::optional<Chunk> Find(uint64_t number) const;
+  std::vector<Extent> HeldExtents() const;  // The frames that it decides.
   // Where in the memory it has frames that are not zeros, widened to whole windows.
   std::vector<Extent> DataWindows() const;
   // Has the kernel begin to read the chunks that hold `extent` of the memory.
@@ -57,9 +70,9 @@ class MemoryFile {
   absl::Status Verify(const Window& window) const;
 
  private:
-  explicit MemoryFile(InputFile file) : file_(std::move(file)) {}
+  explicit MemoryFile(InputFile file) : file_(std::make_shared<InputFile>(std::move(file))) {}
 
-  absl::Status UseOwnIndex(const Id& id);
+  absl::Status UseOwnIndex();
   absl::Status UsePlainIndex(std::shared_ptr<const MemoryIndex> index);
 
   absl::StatusOr<bool> HasBeenMerged() const;
@@ -68,10 +81,11 @@ class MemoryFile {
   absl::Status ReadInPlace(const Chunk& chunk, std::span<std::byte> frames) const;
   absl::Status ReadChecked(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
 
-  InputFile file_;
+  std::shared_ptr<const InputFile> file_;
   std::filesystem::path path_;
   std::shared_ptr<const MemoryIndex> index_;
   Catalogue newer_diffs_;
+  bool is_in_memory_ = false;
   bool plain_ = false;
   // It is a plain diff that a client has laid over its base. So it holds all of the memory, though
   // the index describes only the diff.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/bits.h"
+#include "snapshot/codec.h"
 #include "snapshot/sweep.h"
 
 namespace kvmcore::snapshot {
@@ -48,6 +49,19 @@ absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Open(const std::filesy
   return image;
 }
 
+absl::StatusOr<std::shared_ptr<MemoryImage>> MemoryImage::Stack(std::vector<MemoryFile> files) {
+  const auto has_another_size = [&](const MemoryFile& file) {
+    return file.footer().memory_size != files[0].footer().memory_size;
+  };
+  if (files.empty() || files.size() > kMaxChainFiles ||
+      std::ranges::any_of(files, has_another_size)) {
+    return DataLoss("a fork's files do not belong together");
+  }
+  auto image = std::make_shared<MemoryImage>();
+  image->files_ = std::move(files);
+  return image;
+}
+
 Lineage MemoryImage::lineage() const {
   Lineage lineage;
   for (const MemoryFile& file : files_) lineage.push_back(file.AsAncestor());
@@ -62,13 +76,7 @@ uint32_t MemoryImage::HeldFrames(uint64_t number) const {
 
 std::vector<Extent> MemoryImage::HeldExtents() const {
   std::vector<Extent> all;
-  for (const MemoryFile& file : files_) {
-    std::vector<Extent> own;
-    for (const Chunk& chunk : file.chunks()) {
-      for (const Extent& run : RunsInChunk(chunk.number * kChunkSize, chunk.held)) Extend(own, run);
-    }
-    all = Union(std::move(all), own);
-  }
+  for (const MemoryFile& file : files_) all = Union(std::move(all), file.HeldExtents());
   return all;
 }
 
@@ -100,14 +108,9 @@ absl::StatusOr<uint32_t> MemoryImage::ReadChunkAsOf(size_t layer, uint64_t numbe
       return taken;
     }
 
-    // The file stores the chunk's frames with no gaps for its zeros.
     std::array<std::byte, kChunkSize> stored;
     RETURN_IF_ERROR(file.Read(*chunk, stored));
-    const std::byte* next_stored = stored.data();
-    for (size_t frame = 0; frame < kChunkFrames; ++frame) {
-      if (HasBit(taken, frame)) std::memcpy(&buffer[frame * kFrameSize], next_stored, kFrameSize);
-      if (HasBit(chunk->data, frame)) next_stored += kFrameSize;
-    }
+    SpreadFrames(stored.data(), chunk->data, taken, buffer.data());
     filled |= taken;
   }
   return filled;

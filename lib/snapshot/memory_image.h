@@ -16,12 +16,16 @@ class MemoryImage final : public ChunkedImage {
                                                            const Catalogue& catalogue = {},
                                                            const std::string& role = "memory file");
 
+  // For files that do not name their parents, as a fork's do not. They are newest first.
+  static absl::StatusOr<std::shared_ptr<MemoryImage>> Stack(std::vector<MemoryFile> files);
+
   // Newest first.
   std::span<const MemoryFile> files() const { return files_; }
   Lineage lineage() const;
   bool is_one_raw_file() const {
     return files_.size() == 1 && files_[0].format() == MemoryFormat::kRaw;
   }
+  bool is_of_a_fork() const { return files_[0].is_nameless(); }
   const Id& id() const { return files_[0].footer().label.id; }
   uint64_t size() const override { return files_[0].footer().memory_size; }
 

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/bits.h"
+#include "snapshot/chunked_image.h"
 #include "snapshot/codec.h"
 
 namespace kvmcore::snapshot {
@@ -47,12 +49,75 @@ void NoteStoredBytes(std::span<const std::byte> stored, Chunk& chunk) {
 }  // namespace
 
 absl::Status MemoryWriter::WriteWindow(Window& window, const FrameMask& zeros) {
-  const FrameMask held = plan_.diff ? window.frames | zeros : window.frames;
-  return is_raw() ? WriteRaw(window, held) : WritePacked(window, held);
+  const FrameMask given = window.frames;
+  ASSIGN_OR_RETURN(const Earlier earlier, TakeBack(window, given | zeros));
+  const FrameMask held = plan_.diff ? window.frames | zeros | earlier.held : window.frames;
+  if (!is_raw()) return WritePacked(window, held);
+  // Zeros are left as holes, unless the file has data there.
+  const FrameMask written_zeros = plan_.plain ? zeros & held : zeros & earlier.data;
+  return WriteRaw(window, held, given | written_zeros);
 }
 
-absl::Status MemoryWriter::WriteRaw(Window& window, const FrameMask& held) {
-  const FrameMask written = plan_.plain ? held : window.frames;
+// A chunk has one entry and one checksum, so to change a frame is to store its chunk again.
+absl::StatusOr<MemoryWriter::Earlier> MemoryWriter::TakeBack(Window& window,
+                                                             const FrameMask& named) {
+  const auto start_of = [&](const Chunk& chunk) {
+    return chunk.number * kChunkSize - window.offset;
+  };
+  const auto is_replaced = [&](const Chunk& chunk) {
+    return FramesOfChunk(named, start_of(chunk)) != 0;
+  };
+  std::vector<Chunk> replaced;
+  {
+    const MutexLock lock(mutex_);
+    if (!chunks_.contains(window.offset)) return Earlier();
+    std::vector<Chunk>& chunks = chunks_.at(window.offset);
+    std::ranges::copy_if(chunks, std::back_inserter(replaced), is_replaced);
+    std::erase_if(chunks, is_replaced);
+  }
+
+  Earlier earlier;
+  for (const Chunk& chunk : replaced) {
+    const uint64_t start = start_of(chunk);
+    const uint32_t kept = chunk.data & ~FramesOfChunk(named, start);
+    if (kept != 0) RETURN_IF_ERROR(ReadBack(chunk, kept, window.buffer + start));
+    window.frames |= FrameMask(kept) << (start / kFrameSize);
+    earlier.held |= FrameMask(chunk.held) << (start / kFrameSize);
+    earlier.data |= FrameMask(chunk.data) << (start / kFrameSize);
+  }
+  return earlier;
+}
+
+absl::Status MemoryWriter::ReadBack(const Chunk& chunk, uint32_t frames, std::byte* place) const {
+  if (is_raw()) {
+    for (const Extent& run : RunsInChunk(0, frames)) {
+      RETURN_IF_ERROR(
+          file_.Read(chunk.number * kChunkSize + run.offset, {place + run.offset, run.size}));
+    }
+    return absl::OkStatus();
+  }
+  std::array<std::byte, kChunkSize> stored_room;
+  std::array<std::byte, kChunkSize> data_room;
+  const std::span<std::byte> stored = std::span(stored_room).first(chunk.size);
+  const std::span<std::byte> data =
+      std::span(data_room).first(std::popcount(chunk.data) * kFrameSize);
+  RETURN_IF_ERROR(file_.Read(chunk.offset, stored));
+  const bool is_compressed = chunk.codec != Codec::kNone;
+  if (is_compressed && !Inflate(chunk.codec, stored, data)) {
+    return DataLoss("{} does not hold what was written to it", file_.name());
+  }
+  SpreadFrames(is_compressed ? data.data() : stored.data(), chunk.data, frames, place);
+  return absl::OkStatus();
+}
+
+void MemoryWriter::AddToIndex(std::span<const Chunk> chunks) {
+  if (chunks.empty()) return;
+  std::vector<Chunk>& of_window = chunks_[AlignDown(chunks[0].number * kChunkSize, kWindowSize)];
+  of_window.insert(of_window.end(), chunks.begin(), chunks.end());
+}
+
+absl::Status MemoryWriter::WriteRaw(Window& window, const FrameMask& held,
+                                    const FrameMask& written) {
   for (size_t frame = 0; frame < written.size(); ++frame) {
     const bool is_written_zeros = written[frame] && !window.frames[frame];
     if (is_written_zeros) std::memset(window.buffer + frame * kFrameSize, 0, kFrameSize);
@@ -63,7 +128,7 @@ absl::Status MemoryWriter::WriteRaw(Window& window, const FrameMask& held) {
   for (Chunk& chunk : chunks) NoteStoredBytes(GatherData(window, chunk), chunk);
   {
     const MutexLock lock(mutex_);
-    chunks_.insert(chunks_.end(), chunks.begin(), chunks.end());
+    AddToIndex(chunks);
   }
   return KeepTheDiskBusy(written.count() * kFrameSize);
 }
@@ -89,7 +154,7 @@ absl::Status MemoryWriter::WritePacked(Window& window, const FrameMask& held) {
     start = packed_end_;
     packed_end_ += size;
     for (Chunk& chunk : chunks) chunk.offset += start;
-    chunks_.insert(chunks_.end(), chunks.begin(), chunks.end());
+    AddToIndex(chunks);
   }
   RETURN_IF_ERROR(file_.Write(start, {window.buffer, size}));
   return KeepTheDiskBusy(size);
@@ -97,6 +162,7 @@ absl::Status MemoryWriter::WritePacked(Window& window, const FrameMask& held) {
 
 // The disk works while we do. It is never far behind, since the last sync cannot be cancelled.
 absl::Status MemoryWriter::KeepTheDiskBusy(uint64_t more_bytes) {
+  if (file_.is_nameless()) return absl::OkStatus();  // It is never synced.
   const uint64_t before = written_.fetch_add(more_bytes);
   const auto passed = [&](uint64_t step) { return before / step != (before + more_bytes) / step; };
   if (!passed(kWritebackStep)) return absl::OkStatus();
@@ -112,7 +178,9 @@ absl::StatusOr<std::shared_ptr<const MemoryIndex>> MemoryWriter::Finish(
     const std::filesystem::path& path, const Id& id) {
   const MutexLock lock(mutex_);
   auto index = std::make_shared<MemoryIndex>();
-  index->chunks = std::move(chunks_);
+  for (const auto& [window, chunks] : std::exchange(chunks_, {})) {
+    index->chunks.insert(index->chunks.end(), chunks.begin(), chunks.end());
+  }
   std::ranges::sort(index->chunks, {}, &Chunk::number);
 
   MemoryFooter& footer = index->footer;

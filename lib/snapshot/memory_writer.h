@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -39,15 +40,24 @@ class MemoryWriter final : public Sink {
  private:
   bool is_raw() const { return plan_.format == MemoryFormat::kRaw; }
 
-  absl::Status WriteRaw(Window& window, const FrameMask& held);
+  // What the file has of a window from an earlier call. `TakeBack` moves it into the window.
+  struct Earlier {
+    FrameMask held;
+    FrameMask data;
+  };
+  absl::StatusOr<Earlier> TakeBack(Window& window, const FrameMask& named);
+  absl::Status ReadBack(const Chunk& chunk, uint32_t frames, std::byte* place) const;
+
+  absl::Status WriteRaw(Window& window, const FrameMask& held, const FrameMask& written);
   absl::Status WritePacked(Window& window, const FrameMask& held);
+  void AddToIndex(std::span<const Chunk> chunks) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status KeepTheDiskBusy(uint64_t more_bytes);
 
   const PartialFile& file_;
   const MemoryPlan& plan_;
   std::atomic<uint64_t> written_ = 0;
   Mutex mutex_;
-  std::vector<Chunk> chunks_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint64_t, std::vector<Chunk>> chunks_ ABSL_GUARDED_BY(mutex_);  // By window.
   uint64_t packed_end_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -33,7 +34,7 @@ absl::StatusOr<std::unique_ptr<PartialFile>> PartialFile::Create(
   const std::filesystem::path partial = PathFor(path);
   RETURN_IF_ERROR(CheckNotInUse(path));
   RETURN_IF_ERROR(CheckNotInUse(partial));
-  Fd fd(open(partial.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+  Fd fd(open(partial.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
   if (!fd) return ErrnoError("cannot create {}", name);
   // Its last writer may have renamed it between our opening and our locking it.
   struct stat opened{};
@@ -45,8 +46,24 @@ absl::StatusOr<std::unique_ptr<PartialFile>> PartialFile::Create(
   return std::unique_ptr<PartialFile>(new PartialFile(std::move(fd), partial, std::move(name)));
 }
 
+absl::StatusOr<std::unique_ptr<PartialFile>> PartialFile::CreateNameless(
+    const std::filesystem::path& directory) {
+  const bool is_in_memory = directory.empty();
+  std::string name = "a fork's file in " + (is_in_memory ? "memory" : Quote(directory.native()));
+  Fd fd(is_in_memory ? memfd_create("kvmcore-fork", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+                     : open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+  if (!fd) return ErrnoError("cannot create {}", name);
+  return std::unique_ptr<PartialFile>(new PartialFile(std::move(fd), {}, std::move(name)));
+}
+
 PartialFile::~PartialFile() {
-  if (!kept_) unlink(path_.c_str());
+  if (!kept_ && !is_nameless()) unlink(path_.c_str());
+}
+
+absl::StatusOr<Fd> PartialFile::Duplicate() const { return DuplicateOf(fd(), name_); }
+
+absl::Status PartialFile::Read(uint64_t offset, std::span<std::byte> bytes) const {
+  return ReadAll(fd(), name_, offset, bytes);
 }
 
 absl::Status PartialFile::Write(uint64_t offset, std::span<const std::byte> bytes) const {

@@ -22,10 +22,17 @@ class PartialFile {
   // Fails while someone else is writing it, or if it would replace a file that is locked as a disk
   // image or a log.
   static absl::StatusOr<std::unique_ptr<PartialFile>> Create(const std::filesystem::path& path);
+  // One that never gets a name, and goes with its last descriptor. With no `directory` it is in
+  // memory.
+  static absl::StatusOr<std::unique_ptr<PartialFile>> CreateNameless(
+      const std::filesystem::path& directory);
   ~PartialFile();
 
   int fd() const { return fd_.get(); }
   const std::string& name() const { return name_; }
+  bool is_nameless() const { return path_.empty(); }
+  absl::StatusOr<Fd> Duplicate() const;
+  absl::Status Read(uint64_t offset, std::span<std::byte> bytes) const;
   absl::Status Write(uint64_t offset, std::span<const std::byte> bytes) const;
   absl::Status Resize(uint64_t size) const;
   absl::Status Sync() const;

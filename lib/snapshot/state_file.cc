@@ -35,6 +35,10 @@ absl::StatusOr<Catalogue> ReadCatalogue(const InputFile& file, uint64_t start) {
 
 absl::StatusOr<State> ReadState(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const InputFile file, InputFile::Open("state file", path));
+  return ReadState(file);
+}
+
+absl::StatusOr<State> ReadState(const InputFile& file) {
   StateHeader header;
   RETURN_IF_ERROR(file.Read(0, WritableBytesOf(header)));
   RETURN_IF_ERROR(CheckLabel(header.label, kStateMagic, file.name()));

@@ -20,6 +20,7 @@ struct State {
 };
 
 absl::StatusOr<State> ReadState(const std::filesystem::path& path);
+absl::StatusOr<State> ReadState(const InputFile& file);
 absl::Status WriteState(const PartialFile& file, const State& state);
 
 // The label of a state file or a working set, if the file begins with one that has `magic`.

@@ -7,6 +7,7 @@
 namespace kvmcore::snapshot {
 
 WorkingSet::WorkingSet(const MemoryImage& image, const std::filesystem::path& spare_place) {
+  if (image.is_of_a_fork()) return;  // It has no list, and can record none.
   files_.reserve(2);
   files_.emplace_back(WorkingSetPath(image.files()[0].path()), image.id(), image.size());
   if (!spare_place.empty()) files_.emplace_back(spare_place, image.id(), image.size());

@@ -35,7 +35,7 @@ std::string Edited(const std::string& from, const std::string& to) {
 absl::StatusOr<std::string> Described(const std::string& file) {
   Instance instance({});
   RETURN_IF_ERROR(ApplyConfigFile(instance, file));
-  return Dispatch(instance, {"GET", "/vm/config"});
+  return Must(Dispatch(instance, {"GET", "/vm/config"})).body;
 }
 
 TEST(ConfigFile, GivesTheMachineThatItDescribes) {
@@ -101,7 +101,7 @@ TEST(ConfigFile, AMistakeIsNamedWithItsPlace) {
 
 TEST(Routes, ARefusedRequestChangesNothing) {
   Instance instance({});
-  const std::string before = Must(Dispatch(instance, {"GET", "/vm/config"}));
+  const std::string before = Must(Dispatch(instance, {"GET", "/vm/config"})).body;
   for (const auto& [request, message] : std::vector<std::pair<ControlRequest, std::string>>{
            {{"PUT", "/machine-config", R"({"vcpu_count": 3})"}, "mem_size_mib: this is required"},
            {{"PATCH", "/machine-config", R"({"vcpu_count": 3, "cpu_template": "T2"})"},
@@ -112,7 +112,7 @@ TEST(Routes, ARefusedRequestChangesNothing) {
            {{"PATCH", "/vm", R"({"state": "Paused"})"}, "not supported before starting"}}) {
     EXPECT_THAT(Dispatch(instance, request), FailsWith(message));
   }
-  EXPECT_EQ(Must(Dispatch(instance, {"GET", "/vm/config"})), before);
+  EXPECT_EQ(Must(Dispatch(instance, {"GET", "/vm/config"})).body, before);
 }
 
 TEST(Routes, AreThoseOfTheOpenApiFile) {

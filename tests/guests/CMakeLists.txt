@@ -28,7 +28,7 @@ function(add_guest name)
   add_dependencies(guests guest_${name})
 endfunction()
 
-foreach(name chatter checker counter echo racer report scribe stop toucher)
+foreach(name chatter checker counter echo pacer racer report scribe stop toucher)
   add_guest(${name} ${name}.cc runtime/start.S runtime/page_tables.S)
 endforeach()
 add_guest(scheduler scheduler.S runtime/page_tables.S)

@@ -36,7 +36,8 @@ class ServedVmm {
 
  private:
   std::vector<std::string> WithSocket(std::vector<std::string> command) const {
-    command.insert(command.end(), {"--api-sock", socket});
+    const bool is_a_child = command.size() > 1 && command[1] == "fork";
+    command.insert(command.end(), {is_a_child ? "--child-api-sock" : "--api-sock", socket});
     return command;
   }
 };

@@ -31,6 +31,12 @@ class ShellGuest {
 
   ShellGuest(const Snapshot& snapshot, const MachineConfig& base) { Restore(snapshot, base); }
 
+  // A fork of `parent`.
+  ShellGuest(ShellGuest& parent, const MachineConfig& host)
+      : machine_(Must(parent.machine().Fork(Joined(host)))) {
+    Must(machine_->Start());
+  }
+
   // Destroys the machine, and goes on with a restored one.
   void Restore(const SnapshotFiles& files, const MachineConfig& base = {}) {
     machine_.reset();

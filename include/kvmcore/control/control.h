@@ -80,5 +80,7 @@ class Control {
 // The client's end. A refusal comes back as an error with the server's message.
 absl::StatusOr<std::string> CallControl(const std::filesystem::path& socket,
                                         const ControlRequest& request);
+// `Machine::Capture`, of the machine that another process serves.
+absl::StatusOr<Snapshot> CaptureThroughControl(const std::filesystem::path& socket);
 
 }  // namespace kvmcore

@@ -52,6 +52,14 @@ struct DiskStats {
   uint64_t stalls = 0;  // How often the guest was paused because the host had no room.
 };
 
+// For `MachineStats::devices`. Of a vhost-user disk, only the interrupts are counted.
+struct DeviceStats {
+  uint64_t requests = 0;          // That the device has answered. For a card, these are buffers.
+  uint64_t bytes_from_guest = 0;  // In those requests, with their headers.
+  uint64_t bytes_to_guest = 0;
+  uint64_t interrupts = 0;
+};
+
 // Listens on the host, for the guest on a `UserNetwork`.
 struct PortForward {
   uint16_t host_port = 0;

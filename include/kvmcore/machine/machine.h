@@ -1,9 +1,11 @@
 // A whole virtual machine and its life cycle. Every method is safe from any thread.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include <absl/status/statusor.h>
@@ -49,6 +51,11 @@ class Machine {
   // Waits until a started machine has stopped and its callbacks have returned. If a vCPU failed,
   // the error has its registers on further lines.
   virtual absl::StatusOr<StopReason> Wait() = 0;
+  // The same, but it gives nothing once `timeout` has passed.
+  virtual absl::StatusOr<std::optional<StopReason>> WaitFor(std::chrono::nanoseconds timeout) = 0;
+  // For an event loop: a descriptor that is readable once `Wait` would return at once, and from
+  // then on. It is the machine's, so do not read or close it.
+  virtual absl::StatusOr<int> StoppedDescriptor() = 0;
   // `Start`, then `Wait`.
   absl::StatusOr<StopReason> Run();
 
@@ -60,11 +67,19 @@ class Machine {
   virtual void Stop() = 0;
   virtual MachineState state() const = 0;
 
-  // Holds the guest while it writes a snapshot, which replaces any that is there. If it fails, that
-  // one is still good and the guest goes on. It holds each overlay, and other disks are flushed.
-  // Not for callbacks.
+  // Writes a snapshot, which replaces any that is there. If it fails, that one is still good and
+  // the guest goes on. It holds each overlay, and other disks are flushed. Not for callbacks.
   virtual absl::Status Save(const SnapshotFiles& files, const SaveOptions& options) = 0;
   absl::Status Save(const SnapshotFiles& files) { return Save(files, {}); }
+
+  // A live save into memory, for `Restore` to make any number of children from. They share pages
+  // with each other and with this machine, and may outlive it. Every writable disk needs an
+  // overlay. Not for callbacks, nor while you are writing to `memory()` yourself.
+  virtual absl::StatusOr<Snapshot> Capture(const ForkOptions& options) = 0;
+  // `Capture`, then `Restore`. Of `host` only what is the host's counts, such as the console and a
+  // memory limit. Its disks, networks and vsock socket take the places of this machine's, in order.
+  absl::StatusOr<std::unique_ptr<Machine>> Fork(const MachineConfig& host = {},
+                                                const ForkOptions& options = {});
 
   // Queues input for the console and returns how much fitted; see `SerialPeer::on_room`.
   virtual size_t SendToConsole(std::string_view input) = 0;

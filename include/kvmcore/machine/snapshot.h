@@ -4,6 +4,7 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,16 @@ struct SaveOptions {
 
   // Holds all of every disk, and not only the overlays, so that a restore needs no image.
   bool with_disks = false;
+  // Copies while the guest runs, and holds it only for its last changes. Not with `plain`.
+  bool live = false;
+  // A request to stop ends the save with a cancelled error, as if it had failed.
+  std::stop_token cancel = {};
+};
+
+// For `Machine::Capture` and `Machine::Fork`. These are as in `SaveOptions`.
+struct ForkOptions {
+  Progress progress = {};
+  std::stop_token cancel = {};
 };
 
 // For `Machine::Restore`.
@@ -100,6 +111,7 @@ class Snapshot {
 
  private:
   friend class Machine;
+  friend struct SnapshotInternals;
   struct Contents;
   explicit Snapshot(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
 

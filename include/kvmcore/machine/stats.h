@@ -1,6 +1,7 @@
 // What a machine has done. Plain data.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -23,6 +24,10 @@ struct MachineStats {
   std::map<std::string, uint64_t> kvm_vm;
   std::map<std::string, uint64_t> kvm_vcpus;
   std::map<std::string, DiskStats> disks;  // By id.
+  // By kind and id, as in "disk/disk0" or "entropy". Your own are "own/0" and so on.
+  std::map<std::string, DeviceStats> devices;
+  // The longest that the latest save or fork held the guest.
+  std::chrono::microseconds latest_pause = {};
 };
 
 }  // namespace kvmcore

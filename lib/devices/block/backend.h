@@ -59,7 +59,7 @@ class DiskBackend {
   virtual FilePlace BeginDirectWrite(Extent /*extent*/) { return {}; }
   virtual void EndDirectWrite(Extent /*extent*/, bool /*is_whole*/) {}
 
-  // The next two give whole blocks, and are for while nothing is being written.
+  // The next two give whole blocks, and may be wrong about those that are being written.
   // Outside these extents the disk is zeros.
   virtual absl::StatusOr<std::vector<Extent>> DataExtents() const = 0;
   // Outside these it is the same as its base.

@@ -112,16 +112,7 @@ class Block final : public BlockDevice {
 
   std::shared_ptr<DiskBackend> image() const override { return image_; }
 
-  absl::Status TrackWrites() override {
-    context_.written.reset();
-    ASSIGN_OR_RETURN(context_.written, BlockSet::Create(image_->size()));
-    return absl::OkStatus();
-  }
-
-  std::optional<std::vector<Extent>> written() const override {
-    if (!context_.written) return std::nullopt;
-    return context_.written->Extents();
-  }
+  std::shared_ptr<WriteLog> StartWriteLog() override { return context_.write_logs.Start(); }
 
   // A failing image is the likeliest reason for a new one, so its failure is only reported.
   void Replace(std::shared_ptr<DiskBackend> image, const std::filesystem::path& path) override {
@@ -130,7 +121,7 @@ class Block final : public BlockDevice {
     image_ = std::move(image);
     config_.path = path;
     context_.image = image_.get();
-    context_.written.reset();
+    context_.write_logs.Break();
     replaced_ = true;
   }
 

@@ -7,6 +7,7 @@
 #include <absl/status/statusor.h>
 
 #include "devices/block/backend.h"
+#include "devices/block/write_log.h"
 #include "devices/built_in_device.h"
 #include "kvmcore/devices/config.h"
 
@@ -22,9 +23,8 @@ class BlockDevice : public BuiltInDevice {
   // Goes on with one that `Reopen` gave for `path`, and tells the guest.
   virtual void Replace(std::shared_ptr<DiskBackend> image, const std::filesystem::path& path) = 0;
 
-  // Begins a new list of the blocks that are written. A replacement ends it.
-  virtual absl::Status TrackWrites() = 0;
-  virtual std::optional<std::vector<Extent>> written() const = 0;
+  // Lists the writes that end from now on. A replacement breaks it.
+  virtual std::shared_ptr<WriteLog> StartWriteLog() = 0;
 };
 
 absl::StatusOr<std::shared_ptr<BlockDevice>> OpenBlockDevice(const DiskConfig& config,

@@ -41,9 +41,13 @@ BlockSet::Run BlockSet::FirstRunOf(Extent extent) const {
 
 std::vector<Extent> BlockSet::Extents() const {
   std::vector<Extent> extents;
-  ForEachRun(words(), [&](uint64_t first, uint64_t count) {
-    Extend(extents, {.offset = first * kDiskBlockSize, .size = count * kDiskBlockSize});
-  });
+  for (size_t index = 0; index < words().size(); ++index) {
+    const uint64_t word = std::atomic_ref(words()[index]).load();
+    ForEachRun({&word, 1}, [&](uint64_t bit, uint64_t count) {
+      Extend(extents,
+             {.offset = (index * 64 + bit) * kDiskBlockSize, .size = count * kDiskBlockSize});
+    });
+  }
   return extents;
 }
 

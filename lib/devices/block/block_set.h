@@ -34,9 +34,8 @@ class BlockSet {
     return run.is_in && run.size == extent.size;
   }
 
-  // These two are for while nothing is being added.
   std::vector<Extent> Extents() const;
-  // The lowest bit of the first byte is for the first block.
+  // For while nothing is being added. The lowest bit of the first byte is for the first block.
   std::span<std::byte> bits() const { return {bits_.data(), size_}; }
 
  private:

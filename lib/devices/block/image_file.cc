@@ -44,8 +44,8 @@ absl::StatusOr<std::unique_ptr<ImageFile>> ImageFile::Open(const std::filesystem
 }
 
 absl::StatusOr<std::unique_ptr<ImageFile>> ImageFile::OpenAgain() const {
-  Fd copy(fcntl(fd(), F_DUPFD_CLOEXEC, 0));
-  const off_t size = copy ? lseek(copy.get(), 0, SEEK_END) : -1;
+  ASSIGN_OR_RETURN(Fd copy, DuplicateOf(fd(), name_));
+  const off_t size = lseek(copy.get(), 0, SEEK_END);
   if (size < 0) return ErrnoError("cannot open {} again", name_);
   return std::unique_ptr<ImageFile>(new ImageFile(std::move(copy), name_, size));
 }

@@ -14,8 +14,6 @@ absl::Status BlockRequest::Start(Context& context, VirtioQueue& queue, VirtioCha
     request->Finish(*answer);
     return absl::OkStatus();
   }
-  const bool changes_the_disk = request->header_.type != Type::kIn;
-  if (changes_the_disk && context.written) context.written->Add(request->extent());
   const Transfer transfer = request->BeginTransfer();
   context.io.Start(std::move(request), transfer);
   return absl::OkStatus();
@@ -102,6 +100,7 @@ absl::Status BlockRequest::Change() {
 }
 
 void BlockRequest::End(const absl::Status& result) {
+  if (header_.type != Type::kIn) context_.write_logs.Add(extent());
   if (result.ok()) {
     Finish(Answer::kOk);
   } else if (absl::IsResourceExhausted(result)) {

@@ -7,7 +7,7 @@
 #include "base/async_io.h"
 #include "base/iovecs.h"
 #include "devices/block/backend.h"
-#include "devices/block/block_set.h"
+#include "devices/block/write_log.h"
 #include "kvmcore/devices/virtio.h"
 
 namespace kvmcore {
@@ -24,8 +24,8 @@ class BlockRequest final : public IoJob {
     std::function<void(const absl::Status&)> on_error;
     // Takes over a request for which the host had no room.
     std::function<void(const absl::Status&, VirtioQueue&, VirtioChain)> on_full;
-    std::optional<BlockSet> written = {};  // If someone wants to know.
-    bool write_through = false;            // For a driver that will never ask for a flush.
+    WriteLogs write_logs = {};
+    bool write_through = false;  // For a driver that will never ask for a flush.
   };
 
   // Fails, leaving the request unanswered, only if it has no room for a header or a status.

@@ -124,7 +124,8 @@ absl::StatusOr<size_t> Queue::TryServeInPlace(InPlaceServer& server) {
   for (const InPlaceRequest& request : std::span(in_place_).first(answered)) {
     MoveOn();
     ++taken_this_turn_;
-    RETURN_IF_ERROR(AddUsed(memory, request.head, TotalSize(request.writable)));
+    RETURN_IF_ERROR(
+        AddUsed(memory, request.head, TotalSize(request.readable), TotalSize(request.writable)));
   }
   return answered;
 }
@@ -272,10 +273,12 @@ std::vector<uint16_t> Queue::unanswered() const {
 void Queue::Push(VirtioChain chain, uint32_t written) {
   Release(chain);
   chain.writable_.reset();  // Marks its pages dirty before anyone can hear of them.
-  if (usable_) Check(AddUsed(memory_.View(), chain.head_, written));
+  if (usable_) Check(AddUsed(memory_.View(), chain.head_, chain.readable_size_, written));
 }
 
-absl::Status Queue::AddUsed(const MemoryView& memory, uint16_t head, uint32_t written) {
+absl::Status Queue::AddUsed(const MemoryView& memory, uint16_t head, uint64_t offered,
+                            uint32_t written) {
+  if (callbacks_.counters != nullptr) callbacks_.counters->CountRequest(offered, written);
   const std::array<uint32_t, 2> element = {head, written};
   return memory.Write(Used(next_used_++ & (state_.size - 1)), BytesOf(element));
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bits.h"
+#include "devices/virtio/counters.h"
 #include "devices/virtio/descriptors.h"
 #include "devices/virtio/in_place.h"
 #include "devices/virtio/page_gate.h"
@@ -27,6 +28,7 @@ class Queue final : public VirtioQueue {
     std::function<void()> interrupt;
     std::function<void(const absl::Status&)> fail;
     std::function<void()> wake;  // From any thread: pages have arrived.
+    Counters* counters = nullptr;
   };
 
   // Every queue that a device is given is one of these.
@@ -87,7 +89,7 @@ class Queue final : public VirtioQueue {
   absl::StatusOr<bool> PinBuffers(VirtioChain& chain);
   absl::StatusOr<bool> WantsInterrupt(const MemoryView& memory, uint16_t before) const;
 
-  absl::Status AddUsed(const MemoryView& memory, uint16_t head, uint32_t written);
+  absl::Status AddUsed(const MemoryView& memory, uint16_t head, uint64_t offered, uint32_t written);
   void Release(const VirtioChain& chain);
   void Check(const absl::Status& status);
 

@@ -64,12 +64,18 @@ void Runner::AddQueue(const QueueState& state) {
   };
   const Queue::Callbacks callbacks = {.interrupt = [this, index] { Interrupt(index); },
                                       .fail = fail,
-                                      .wake = [this] { doorbell_.Signal(); }};
+                                      .wake = [this] { doorbell_.Signal(); },
+                                      .counters = &counters_};
   // Under a pager, a queue for each vCPU must not multiply what the device pins.
   const uint64_t max_bytes =
       environment_.pager ? kPagedBytesInFlight / DivideUp(identity_.queues, 2) : kBytesInFlight;
   queues_.emplace_back(environment_.memory, environment_.pager, state, features_, max_bytes,
                        callbacks);
+}
+
+void Runner::Interrupt(size_t queue) {
+  counters_.CountInterrupt();
+  listener_->OnUsedBuffers(queue);
 }
 
 void Runner::Drain() {

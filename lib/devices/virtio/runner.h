@@ -34,6 +34,8 @@ class Runner final : public QueueService, private RingLender {
   // The same, without waiting.
   void Post(std::function<void()> task) { mailbox_.Post(std::move(task)); }
 
+  DeviceStats stats() const { return counters_.stats(); }
+
   void Connect(Listener& listener) override { listener_ = &listener; }
   const VirtioIdentity& identity() const override { return identity_; }
   // One serves every queue, since a look at an idle queue costs less than telling them apart.
@@ -61,7 +63,7 @@ class Runner final : public QueueService, private RingLender {
   absl::Status Discard(GuestRange range) override;
   void Fail(const absl::Status& why) override;
   const QueueState& ring(size_t queue) const override { return queues_.at(queue).state(); }
-  void Interrupt(size_t queue) override { listener_->OnUsedBuffers(queue); }
+  void Interrupt(size_t queue) override;
 
   bool is_active() const { return !queues_.empty(); }
   bool is_serving() const { return is_active() && dma_allowed_ && !suspended_ && !failed_; }
@@ -79,6 +81,7 @@ class Runner final : public QueueService, private RingLender {
   Mailbox mailbox_;
   Listener* listener_ = nullptr;
 
+  Counters counters_;
   uint64_t features_ = 0;
   std::deque<Queue> queues_;
   bool dma_allowed_ = true;

@@ -21,12 +21,23 @@ FrameMask FramesWithin(std::span<const Extent> extents, Extent window) {
 }  // namespace
 
 absl::StatusOr<DiskImage> DiskImage::Of(std::shared_ptr<DiskBackend> disk,
+                                        std::shared_ptr<WriteLog> log,
                                         std::function<absl::Status()> go_on) {
   DiskImage image;
   ASSIGN_OR_RETURN(image.data_, disk->DataExtents());
   image.disk_ = std::move(disk);
+  image.log_ = std::move(log);
   image.go_on_ = std::move(go_on);
   return image;
+}
+
+absl::StatusOr<std::vector<Extent>> DiskImage::TakeChanges() {
+  if (!log_) return std::vector<Extent>();
+  std::optional<std::vector<Extent>> written = log_->Take();
+  if (!written)
+    return FailedPrecondition("{} was replaced while it was being saved", disk_->name());
+  data_ = Union(std::move(data_), *written);
+  return *std::move(written);
 }
 
 uint64_t DiskImage::size() const { return AlignUp(disk_->size(), kFrameSize); }

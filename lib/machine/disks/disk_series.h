@@ -2,52 +2,42 @@
 // so that the next can be a diff. For one thread at a time.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 
-#include "devices/block/block.h"
 #include "kvmcore/machine/snapshot.h"
-#include "machine/disks/disk_image.h"
-#include "machine/disks/held_disk.h"
-#include "snapshot/memory_writer.h"
+#include "machine/disks/disk_copy.h"
 
 namespace kvmcore {
-
-// A disk during a freeze.
-struct FrozenDisk {
-  bool has_overlay;
-  std::shared_ptr<DiskBackend> backend;
-  std::optional<std::vector<Extent>> written;  // As `BlockDevice::written`.
-};
-
-// One disk's part of a save.
-struct DiskCopy {
-  HeldDisk record;
-  DiskImage image;
-  std::vector<Extent> extents = {};
-  snapshot::MemoryPlan plan = {};
-};
 
 class DiskSeries {
  public:
   // `disks` has all of the machine's, and the result those that the snapshot is to hold.
-  absl::StatusOr<std::vector<DiskCopy>> Plan(std::span<const FrozenDisk> disks,
+  absl::StatusOr<std::vector<DiskCopy>> Plan(std::span<const DiskInUse> disks,
                                              const SaveOptions& options,
                                              const std::function<absl::Status()>& go_on) const;
 
-  // Says which snapshot the machine has just been saved to or restored from.
-  void ContinueFrom(const std::filesystem::path& state, const snapshot::Id& id,
-                    std::vector<HeldDisk> held);
+  // Says which snapshot the machine has just been saved to or restored from. Then, for each disk
+  // that it holds, what logs the writes since.
+  void ContinueFrom(const std::filesystem::path& state, const snapshot::Id& id);
+  void Track(const HeldDisk& record, std::shared_ptr<WriteLog> since);
 
  private:
+  struct Tracked {
+    HeldDisk record;
+    std::shared_ptr<WriteLog> since;
+  };
+  struct Parent {
+    SavedDisk saved;
+    std::vector<Extent> changes;
+  };
+
   // Nothing unless a diff can be laid over the latest snapshot's disk.
-  std::optional<SavedDisk> OpenParent(uint32_t number, const FrozenDisk& disk,
-                                      const SaveOptions& options) const;
+  std::optional<Parent> OpenParent(uint32_t number, const SaveOptions& options) const;
 
   std::filesystem::path state_;
   snapshot::Id id_ = {};
-  std::vector<HeldDisk> held_;
+  std::map<uint32_t, Tracked> held_;  // By number.
 };
 
 }  // namespace kvmcore

@@ -59,7 +59,6 @@ absl::StatusOr<DeviceSet::Opened> RestoredDisks::Open(std::span<const SavedDisk>
                                                                : OpenShared(saved, disk, config));
     ASSIGN_OR_RETURN(const std::shared_ptr<BlockDevice> device,
                      MakeBlockDevice(std::move(backend), disk));
-    RETURN_IF_ERROR(device->TrackWrites());
     devices[{.kind = std::string(block::Kind().name()), .id = disk.id}] = device;
   }
   return devices;

@@ -1,4 +1,8 @@
-// RAM that the kernel supplies. What has never been touched is zeros.
+// RAM that the kernel supplies. What has never been touched is zeros. After a fork, parts of it are
+// a private mapping of what its children map.
+#include <sys/mman.h>
+
+#include "base/mapping.h"
 #include "machine/ram/backing.h"
 #include "snapshot/sweep.h"
 
@@ -10,11 +14,45 @@ class AnonymousRam final : public RamBacking {
   explicit AnonymousRam(const RamMapping& mapping) : RamBacking(mapping) {}
 
   absl::Status Read(Window& window) const override {
-    window.frames = pagemap().Touched(window);
+    window.frames = Touched(window);
     return CopyOut(window);
   }
 
-  std::vector<Extent> OccupiedWindows() const override { return pagemap().TouchedWindows(); }
+  FrameMask Touched(const Window& window) const override {
+    const auto next = std::ranges::upper_bound(shared_, window.offset, {}, &Extent::end);
+    const bool is_shared = next != shared_.end() && next->offset <= window.offset;
+    return is_shared ? window.frames : pagemap().Touched(window);
+  }
+
+  std::vector<Extent> OccupiedWindows() const override {
+    return Union(pagemap().TouchedWindows(), shared_);
+  }
+
+  bool can_share() const override { return !has_reserved_pages(); }
+
+  // It goes by the bytes, so that no write is lost even if the dirty log has missed it.
+  absl::Status ShareWith(const InputFile& file, Extent windows) override {
+    ASSIGN_OR_RETURN(Mapping theirs, MapPrivately(file, windows));
+    std::byte* const ours = host().data() + windows.offset;
+    for (uint64_t at = 0; at < windows.size; at += kFrameSize) {
+      const bool differs = std::memcmp(theirs.data() + at, ours + at, kFrameSize) != 0;
+      if (differs) std::memcpy(theirs.data() + at, ours + at, kFrameSize);
+    }
+    RETURN_IF_ERROR(theirs.MoveOver(ours));
+    shared_ = Union(std::move(shared_), {&windows, 1});
+    return absl::OkStatus();
+  }
+
+ private:
+  static absl::StatusOr<Mapping> MapPrivately(const InputFile& file, Extent extent) {
+    ASSIGN_OR_RETURN(Mapping mapping,
+                     Mapping::Create(extent.size, kWindowSize, MAP_PRIVATE | MAP_NORESERVE,
+                                     file.fd(), extent.offset));
+    madvise(mapping.data(), mapping.size(), MADV_POPULATE_READ);
+    return mapping;
+  }
+
+  std::vector<Extent> shared_;  // Only a fork changes it, and no save runs beside one.
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "machine/ram/backing.h"
 
-#include <cstring>
-
 namespace kvmcore {
 namespace {
 
@@ -48,12 +46,14 @@ void NoteNoCache(const RamRequest& request, const absl::Status& why) {
 
 // Null if there is no cache, or it is of no use.
 std::shared_ptr<cache::CachedImage> OpenCached(const RamRequest& request, const RamOrigin& origin) {
-  if (!request.cache || request.cache->size == 0) return nullptr;
+  const std::optional<CacheOptions> options =
+      request.cache && request.cache->size != 0 ? request.cache : std::nullopt;
+  if (!options && !origin.image->is_of_a_fork()) return nullptr;
   if (!cache::CachedImage::Suits(*origin.image)) return nullptr;
   // What a guest put in the cache would be memory beyond its limit.
   const cache::Room room =
       request.swap.memory_limit ? cache::Room::kNone : cache::Room::kByEvicting;
-  const auto cached = cache::CachedImage::Open(*request.cache, origin.image, room);
+  const auto cached = cache::CachedImage::Open(options, origin.image, room);
   if (!cached.ok()) NoteNoCache(request, cached.status());
   return cached.value_or(nullptr);
 }
@@ -92,14 +92,13 @@ BackingOr ChooseBacking(const RamRequest& request, RamOrigin origin) {
   }
 
   const bool has_limit = request.swap.memory_limit.has_value();
-  if (origin.image->is_one_raw_file() && !has_limit) return MapRam(origin.image);
-
   origin.cached = OpenCached(request, origin);
   if (origin.cached && origin.cached->has_room() && !has_limit) {
     BackingOr cached = MakeCachedRam(request, origin);
     if (cached.ok()) return cached;  // The usual case.
     NoteNoCache(request, cached.status());
   }
+  if (origin.image->is_one_raw_file() && !has_limit) return MapRam(origin.image);
   return MakePagedRam(request, &origin);
 }
 
@@ -116,7 +115,7 @@ absl::Status RamBacking::ReadOver(const Image& image, const FrameMask& touched,
 
 absl::Status RamBacking::CopyOut(const Window& window) const {
   return window.ForEachRun(window.frames, [this](uint64_t offset, std::span<std::byte> place) {
-    std::memcpy(place.data(), host().data() + offset, place.size());
+    CopyWhileInUse(place.data(), host().data() + offset, place.size());
     return absl::OkStatus();
   });
 }

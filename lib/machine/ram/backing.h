@@ -35,13 +35,21 @@ class RamBacking {
   // What the memory held at first, if comparing with that is cheaper than logging writes.
   virtual const Image* cheap_origin() const { return nullptr; }
 
-  // These three are for while nobody writes the memory. `Read` is as `Image::ReadWindow`, and
-  // brings no page in that the guest has not touched, if it can help it.
+  // These three may be wrong about a page that is being written. `Read` is as `Image::ReadWindow`,
+  // and brings no page in that the guest has not touched, if it can help it.
   virtual absl::Status Read(Window& window) const = 0;
   // Those of the window's frames that may have been written since the machine was made.
   virtual FrameMask Touched(const Window& window) const { return pagemap_.Touched(window); }
   // Outside these windows the memory is zeros, and has not been touched.
   virtual std::vector<Extent> OccupiedWindows() const = 0;
+
+  // Whether `ShareWith` is of use to it.
+  virtual bool can_share() const { return false; }
+  // While nobody writes the memory, gives up its pages in `windows` for a private mapping of those
+  // of a fork's file. What the memory holds stays the same.
+  virtual absl::Status ShareWith(const InputFile& /*file*/, Extent /*windows*/) {
+    return absl::OkStatus();
+  }
 
   virtual void SetGuestRunning(bool /*running*/) {}
   // The machine has been told to stop. `has_ended` says whether nobody waits for a page any more.

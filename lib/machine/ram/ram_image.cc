@@ -24,25 +24,39 @@ FrameMask FramesThatDiffer(const Window& one, const Window& other) {
 
 }  // namespace
 
-absl::StatusOr<RamImage> RamImage::Of(const GuestMemory& memory, const RamLayout& layout,
-                                      const RamBacking& backing,
-                                      std::function<absl::Status()> go_on) {
+absl::StatusOr<RamImage> RamImage::Of(Parts parts, std::unique_ptr<DirtyLogging::Holder> log) {
+  RamImage image(std::move(parts), std::move(log));
+  RETURN_IF_ERROR(image.FindWhatIsPlugged());
+  return image;
+}
+
+absl::Status RamImage::FindWhatIsPlugged() {
   std::vector<Slot> slots;
-  memory.View().ForEachSlot([&](const Slot& slot) {
+  parts_.memory.View().ForEachSlot([&](const Slot& slot) {
     if (!slot.flags.kvm_only) slots.push_back(slot);
   });
 
-  std::vector<Extent> plugged;
+  plugged_.clear();
   for (const Slot& slot : slots) {
-    const std::vector<Extent> place = layout.ExtentsOf(std::array{slot.range()});
+    const std::vector<Extent> place = parts_.layout.ExtentsOf(std::array{slot.range()});
     const bool is_ours =
-        place.size() == 1 && slot.host.data() == backing.host().data() + place[0].offset;
+        place.size() == 1 && slot.host.data() == parts_.backing.host().data() + place[0].offset;
     if (!is_ours) {
       return InvalidArgument("slot {} is not the machine's own, and cannot be saved", slot.range());
     }
-    plugged.push_back(place[0]);
+    plugged_.push_back(place[0]);
   }
-  return RamImage(backing, std::move(plugged), std::move(go_on));
+  return absl::OkStatus();
+}
+
+// The log tells of a slot that has come, but not of one that has gone.
+absl::StatusOr<std::vector<Extent>> RamImage::TakeChanges() {
+  if (!log_) return std::vector<Extent>();
+  ASSIGN_OR_RETURN(const std::vector<GuestRange> written, log_->Take());
+  const std::vector<Extent> before = plugged_;
+  RETURN_IF_ERROR(FindWhatIsPlugged());
+  const std::vector<Extent> gone = Intersection(before, Complement(plugged_, size()));
+  return Union(parts_.layout.ExtentsOf(written), gone);
 }
 
 // Slots begin where windows do, so a window's first byte decides.
@@ -52,8 +66,8 @@ bool RamImage::IsPlugged(const Window& window) const {
 }
 
 absl::Status RamImage::ReadWindow(Window& window) const {
-  RETURN_IF_ERROR(go_on_());
-  if (IsPlugged(window)) return backing_.Read(window);
+  RETURN_IF_ERROR(parts_.go_on());
+  if (IsPlugged(window)) return parts_.backing.Read(window);
   window.frames.reset();
   return absl::OkStatus();
 }
@@ -64,7 +78,7 @@ absl::StatusOr<std::vector<Extent>> RamImage::Select(
   Mutex mutex;
   std::vector<Extent> picked;
   const auto add_window = [&](Window& window) {
-    RETURN_IF_ERROR(go_on_());
+    RETURN_IF_ERROR(parts_.go_on());
     ASSIGN_OR_RETURN(const FrameMask frames, pick(window));
     const MutexLock lock(mutex);
     std::ranges::copy(RunsOf(window.offset, frames), std::back_inserter(picked));
@@ -75,13 +89,13 @@ absl::StatusOr<std::vector<Extent>> RamImage::Select(
 }
 
 absl::StatusOr<std::vector<Extent>> RamImage::Touched() const {
-  return Select(Occupied(), [this](Window& window) { return backing_.Touched(window); });
+  return Select(Occupied(), [this](Window& window) { return parts_.backing.Touched(window); });
 }
 
 absl::StatusOr<std::vector<Extent>> RamImage::ChangedSince(const Image& origin) const {
   ASSIGN_OR_RETURN(std::vector<Extent> touched, Touched());
   const std::vector<Extent> unplugged =
-      Intersection(Complement(plugged_, size()), backing_.OccupiedWindows());
+      Intersection(Complement(plugged_, size()), parts_.backing.OccupiedWindows());
   const auto compare = [&](Window& now) -> absl::StatusOr<FrameMask> {
     const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kWindowSize>>();
     Window before = {.offset = now.offset, .frames = now.frames, .buffer = buffer->data()};

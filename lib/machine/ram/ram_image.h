@@ -1,4 +1,4 @@
-// A frozen machine's RAM, as an image that can be copied anywhere. Thread-safe.
+// A machine's RAM, as an image that can be copied anywhere. Thread-safe, but for `TakeChanges`.
 #pragma once
 
 #include <functional>
@@ -6,24 +6,33 @@
 
 #include "base/image.h"
 #include "machine/ram/backing.h"
+#include "machine/ram/dirty_logging.h"
 #include "machine/ram/layout.h"
 
 namespace kvmcore {
 
-class RamImage final : public Image {
+class RamImage final : public LiveImage {
  public:
-  // `go_on` is asked before each window is read, and its error ends the read. Fails if `memory` has
-  // a slot that is not the machine's own.
-  static absl::StatusOr<RamImage> Of(const GuestMemory& memory, const RamLayout& layout,
-                                     const RamBacking& backing,
-                                     std::function<absl::Status()> go_on);
+  struct Parts {
+    const GuestMemory& memory;
+    const RamLayout& layout;
+    const RamBacking& backing;
+    std::function<absl::Status()> go_on;  // It is asked before each read, and its error ends that.
+  };
 
-  uint64_t size() const override { return backing_.host().size(); }
+  // `log` may be null if the machine is frozen. Fails if the memory has a slot that is not the
+  // machine's own.
+  static absl::StatusOr<RamImage> Of(Parts parts, std::unique_ptr<DirtyLogging::Holder> log);
+
+  uint64_t size() const override { return parts_.backing.host().size(); }
   absl::Status ReadWindow(Window& window) const override;
+  absl::StatusOr<std::vector<Extent>> TakeChanges() override;
+  // It goes on from the last `TakeChanges`.
+  std::unique_ptr<DirtyLogging::Holder> ReleaseLog() { return std::move(log_); }
 
   // The parts that may not be zeros. What the guest has not plugged reads as zeros.
   std::vector<Extent> Occupied() const {
-    return Intersection(plugged_, backing_.OccupiedWindows());
+    return Intersection(plugged_, parts_.backing.OccupiedWindows());
   }
   // The parts of those that may differ from what they held at first.
   absl::StatusOr<std::vector<Extent>> Touched() const;
@@ -31,9 +40,10 @@ class RamImage final : public Image {
   absl::StatusOr<std::vector<Extent>> ChangedSince(const Image& origin) const;
 
  private:
-  RamImage(const RamBacking& backing, std::vector<Extent> plugged,
-           std::function<absl::Status()> go_on)
-      : backing_(backing), plugged_(std::move(plugged)), go_on_(std::move(go_on)) {}
+  RamImage(Parts parts, std::unique_ptr<DirtyLogging::Holder> log)
+      : parts_(std::move(parts)), log_(std::move(log)) {}
+
+  absl::Status FindWhatIsPlugged();
 
   bool IsPlugged(const Window& window) const;
   // Joins what `pick` chooses of each window in `extents`.
@@ -41,9 +51,9 @@ class RamImage final : public Image {
       std::span<const Extent> extents,
       absl::FunctionRef<absl::StatusOr<FrameMask>(Window&)> pick) const;
 
-  const RamBacking& backing_;
+  Parts parts_;
+  std::unique_ptr<DirtyLogging::Holder> log_;
   std::vector<Extent> plugged_;
-  std::function<absl::Status()> go_on_;
 };
 
 }  // namespace kvmcore
