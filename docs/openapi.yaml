@@ -152,7 +152,8 @@ paths:
       requestBody: {content: {application/json: {schema: {type: object, required: [directory], properties: {directory: *text, diff: {type: boolean}, with_disks: {type: boolean}, live: {type: boolean}, format: {type: string, enum: [packed, raw]}}}}}}
       responses: *done
     delete:
-      summary: After the start, cancels the save or the fork that is under way.
+      summary: After the start, cancels the save or the fork that is under way. With a directory, only a save into that.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {directory: *text}}}}}
       responses: *done
   /kvmcore/fork:
     put:

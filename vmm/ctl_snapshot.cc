@@ -1,4 +1,5 @@
 // `vmm ctl snapshot`.
+#include <atomic>
 #include <future>
 
 #include <nlohmann/json.hpp>
@@ -26,21 +27,25 @@ struct SnapshotFlags {
   bool json = false;
 };
 
-ControlRequest RequestFor(const SnapshotFlags& flags) {
-  nlohmann::json body = {{"directory", std::filesystem::absolute(flags.directory).native()},
-                         {"diff", flags.diff},
-                         {"format", flags.raw ? "raw" : "packed"}};
+absl::Status SaveWithProgress(const std::string& socket, const SnapshotFlags& flags) {
+  nlohmann::json body = {{"directory", std::filesystem::absolute(flags.directory).native()}};
+  const ControlRequest cancel = {.method = "DELETE", .path = kSnapshotRoute, .body = Body(body)};
+  body["diff"] = flags.diff;
+  body["format"] = flags.raw ? "raw" : "packed";
   // An older vmm does not know these keys.
   if (flags.with_disks) body["with_disks"] = true;
   if (flags.live) body["live"] = true;
-  return {.method = "PUT", .path = kSnapshotRoute, .body = Body(body)};
-}
+  const ControlRequest save = {.method = "PUT", .path = kSnapshotRoute, .body = Body(body)};
 
-absl::Status AskWithProgress(const std::string& socket, const ControlRequest& request) {
-  auto answer = std::async(std::launch::async, CallControl, socket, request);
+  EndSignals signals;
+  std::atomic<bool> is_interrupted = false;
+  const std::jthread watcher = signals.Watch([&] { is_interrupted = true; });
+  auto answer = std::async(std::launch::async, CallControl, socket, save);
   ProgressLine line("saving");
-  while (ProgressLine::visible() &&
-         answer.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
+  while (answer.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout) {
+    // Again and again, since ours may still be waiting behind another.
+    if (is_interrupted) CallControl(socket, cancel).IgnoreError();
+    if (!ProgressLine::visible()) continue;
     const nlohmann::json progress =
         nlohmann::json::parse(CallControl(socket, {"GET", kSnapshotRoute}).value_or("{}"));
     line(progress.value("done_bytes", uint64_t{0}), progress.value("total_bytes", uint64_t{0}));
@@ -62,11 +67,7 @@ int ReportPause(const std::string& socket, bool json) {
 }
 
 int AskForSnapshot(const std::string& socket, const SnapshotFlags& flags) {
-  const ControlRequest request = RequestFor(flags);
-  EndSignals signals;
-  const std::jthread watcher =
-      signals.Watch([&] { CallControl(socket, {"DELETE", kSnapshotRoute}).IgnoreError(); });
-  if (const absl::Status saved = AskWithProgress(socket, request); !saved.ok()) return Fail(saved);
+  if (const absl::Status saved = SaveWithProgress(socket, flags); !saved.ok()) return Fail(saved);
   return flags.live || flags.json ? ReportPause(socket, flags.json) : kSuccess;
 }
 

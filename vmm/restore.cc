@@ -1,4 +1,6 @@
 // `vmm restore` and `vmm fork`.
+#include <nlohmann/json.hpp>
+
 #include "device_flags.h"
 #include "progress_line.h"
 #include "snapshot_commands.h"
@@ -30,12 +32,16 @@ absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
 }
 
 absl::Status StartChild(const std::filesystem::path& parent, kvmcore::Control& control) {
-  const absl::StatusOr<kvmcore::Snapshot> captured = kvmcore::CaptureThroughControl(parent);
-  if (!captured.ok()) return captured.status();
-  if (captured->config().vsock && !control.config().vsock) {
+  // First, since a capture is much work for the parent.
+  const absl::StatusOr<std::string> parents = kvmcore::CallControl(parent, {"GET", "/vm/config"});
+  if (!parents.ok()) return parents.status();
+  const auto settings = nlohmann::json::parse(*parents, nullptr, /*allow_exceptions=*/false);
+  if (settings.contains("vsock") && !settings["vsock"].is_null() && !control.config().vsock) {
     return absl::InvalidArgumentError("the child needs a vsock socket of its own; give --vsock");
   }
-  return StartFrom(*captured, /*eager=*/false, control);
+
+  const absl::StatusOr<kvmcore::Snapshot> captured = kvmcore::CaptureThroughControl(parent);
+  return captured.ok() ? StartFrom(*captured, /*eager=*/false, control) : captured.status();
 }
 
 }  // namespace vmm

@@ -187,6 +187,7 @@ void MeasureForks(uint64_t size, benchmark::State& state) {
   state.counters["again"] = TimeToAnswer(scene, [&](int /*i*/) { return scene.Fork(); });
   state.counters["each"] = capture + TimeToMakeChildren([&] { return scene.Fork(); });
   state.counters["hundredth"] = TimeToAnswer(scene, [&](int /*i*/) { return scene.Fork(); });
+  state.counters["speed-after-many"] = scene.WritesASecond();
   state.counters["child"] = BytesOfAnIdleChild(std::move(scene.parent));
 }
 
@@ -215,6 +216,8 @@ Table TabulateSize(const Results& results, uint64_t size) {
   add("child-memory", fork("child") / 1_MiB, static_cast<double>(size) / 1_MiB, "MiB", 200);
   add("parent-speed-after", fork("speed-after") / 1e6, fork("speed-before") / 1e6, "M/s", 0.9,
       Better::kHigher);
+  add("parent-speed-after/many", fork("speed-after-many") / 1e6, fork("speed-before") / 1e6, "M/s",
+      {}, Better::kHigher);
   return table;
 }
 

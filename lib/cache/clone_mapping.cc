@@ -61,7 +61,7 @@ absl::Status CloneMapping::MapEntries() {
         mmap(place, size, PROT_NONE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, entry->fd(),
              static_cast<off_t>(entry->PlaceOf(offset))) != MAP_FAILED &&
         munlock(place, size) == 0 && mprotect(place, size, PROT_READ | PROT_WRITE) == 0 &&
-        madvise(place, size, MADV_DONTFORK) == 0;
+        madvise(place, size, MADV_DONTFORK) == 0 && madvise(place, size, MADV_DONTDUMP) == 0;
     if (!is_mapped) return ErrnoError("cannot map the page cache");
   }
   return absl::OkStatus();

@@ -16,9 +16,9 @@ inline void DeclareClone(confine::Needs& needs) {
   needs.to_run.AllowIoctls({UFFDIO_CONTINUE, UFFDIO_ZEROPAGE, UFFDIO_REGISTER});
 }
 
-// To make a fork's files, and to map them in the parent.
+// To make a fork's files, and to take them over.
 inline void DeclareForks(confine::Needs& needs) {
-  needs.to_run.Allow({SCMP_SYS(memfd_create), SCMP_SYS(munlock)});
+  needs.to_run.Allow({SCMP_SYS(memfd_create)});
   needs.to_run.AllowEach(SCMP_SYS(fcntl), 1, {F_ADD_SEALS, F_GET_SEALS});
 }
 

@@ -21,7 +21,10 @@ class SaveWatch {
   // Lasts as long as one save.
   class Scope {
    public:
-    explicit Scope(SaveWatch& watch) : watch_(watch) { watch_.Begin(source_); }
+    // `directory` is empty for a save that has none.
+    explicit Scope(SaveWatch& watch, const std::string& directory = {}) : watch_(watch) {
+      watch_.Begin(source_, directory);
+    }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope() { watch_.End(); }
@@ -39,16 +42,20 @@ class SaveWatch {
     return bytes_;
   }
 
-  absl::Status Cancel() {
+  // With a `directory`, only a save into that.
+  absl::Status Cancel(const std::optional<std::string>& directory) {
     const MutexLock lock(mutex_);
     if (!source_) return FailedPrecondition("no save is under way");
+    if (directory && directory != directory_)
+      return FailedPrecondition("another save is under way");
     source_->request_stop();
     return absl::OkStatus();
   }
 
  private:
-  void Begin(const std::stop_source& source) {
+  void Begin(const std::stop_source& source, const std::string& directory) {
     const MutexLock lock(mutex_);
+    directory_ = directory;
     source_ = source;
   }
   void Note(uint64_t done, uint64_t total) {
@@ -63,6 +70,7 @@ class SaveWatch {
 
   mutable Mutex mutex_;
   std::optional<std::stop_source> source_ ABSL_GUARDED_BY(mutex_);
+  std::string directory_ ABSL_GUARDED_BY(mutex_);
   Bytes bytes_ ABSL_GUARDED_BY(mutex_);
 };
 

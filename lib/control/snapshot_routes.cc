@@ -5,8 +5,9 @@
 namespace kvmcore::control {
 namespace {
 
-absl::Status SaveWithProgress(Instance& instance, const SnapshotFiles& files, SaveOptions options) {
-  const SaveWatch::Scope scope(instance.save_watch());
+absl::Status SaveWithProgress(Instance& instance, const SnapshotFiles& files, SaveOptions options,
+                              const std::string& directory = {}) {
+  const SaveWatch::Scope scope(instance.save_watch(), directory);
   options.progress = scope.progress();
   options.cancel = scope.cancel();
   return instance.machine()->Save(files, options);
@@ -153,12 +154,13 @@ absl::Status SaveToDirectory(Instance& instance, Fields& fields) {
                                .keep_relative_paths = instance.settings().keep_relative_paths,
                                .with_disks = with_disks,
                                .live = is_live};
-  return SaveWithProgress(instance, SnapshotFiles::In(directory), options);
+  return SaveWithProgress(instance, SnapshotFiles::In(directory), options, directory);
 }
 
 absl::Status CancelSave(Instance& instance, Fields& fields) {
+  const std::optional<std::string> directory = fields.Path("directory");
   RETURN_IF_ERROR(fields.Finish());
-  return instance.save_watch().Cancel();
+  return instance.save_watch().Cancel(directory);
 }
 
 }  // namespace kvmcore::control

@@ -89,14 +89,15 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
 
 absl::Status KvmMachine::ContinueMemoryFrom(const RamOrigin& origin) {
   const Image* cached = ram_->cheap_origin();
-  // Children build on our origin if they can map it from the cache, or if we have no room to copy
-  // it for them.
+  const bool is_a_child = origin.image && origin.image->is_of_a_fork();
+  // Children build on our origin if they can share it as we do, or if we have no room to copy it
+  // for them.
   const bool is_a_base_for_forks =
-      origin.image && (cached != nullptr || host_.swap.memory_limit) &&
+      origin.image && (is_a_child || cached != nullptr || host_.swap.memory_limit) &&
       std::ranges::none_of(origin.image->files(), &snapshot::MemoryFile::is_plain);
   if (is_a_base_for_forks) forks_.StartFrom(origin.image, cached ? *cached : *origin.image);
 
-  if (origin.image && origin.image->is_of_a_fork()) {
+  if (is_a_child) {
     snapshots_.ContinueFromAFork();
     return absl::OkStatus();
   }

@@ -23,9 +23,19 @@ absl::StatusOr<std::vector<Extent>> ForkSeries::MemoryChanges() {
   return changes_;
 }
 
+void ForkSeries::StopLogging() {
+  to_compare_ = memory_.latest();
+  log_.reset();
+  changes_.clear();
+}
+
+absl::StatusOr<std::vector<Extent>> ForkSeries::FindChanges(const RamImage& memory) {
+  if (to_compare_ == nullptr) return MemoryChanges();
+  return memory.ChangedSince(*to_compare_, memory_.latest()->DataWindows());
+}
+
 absl::StatusOr<snapshot::LayerStack::Plan> ForkSeries::PlanMemory(const RamImage& memory) {
-  ASSIGN_OR_RETURN(std::vector<Extent> changes,
-                   to_compare_ != nullptr ? memory.ChangedSince(*to_compare_) : MemoryChanges());
+  ASSIGN_OR_RETURN(std::vector<Extent> changes, FindChanges(memory));
   snapshot::LayerStack::Plan plan =
       memory_.PlanLayer(cache::WidenForMapping(std::move(changes), memory.size()));
   if (plan.below.empty()) {

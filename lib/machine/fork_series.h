@@ -31,8 +31,10 @@ class ForkSeries {
                   std::unique_ptr<DirtyLogging::Holder> since);
   void NoteForked(const SavedDisk& disk, std::shared_ptr<WriteLog> since);
 
-  // The parts of the memory that were written since the latest fork.
+  // The parts of the memory that were written since the latest fork, until `StopLogging`.
   absl::StatusOr<std::vector<Extent>> MemoryChanges();
+  // The next fork then finds those by comparing.
+  void StopLogging();
 
  private:
   struct Disk {
@@ -41,10 +43,11 @@ class ForkSeries {
     std::shared_ptr<WriteLog> since;
   };
 
+  absl::StatusOr<std::vector<Extent>> FindChanges(const RamImage& memory);
+
   const RamLayout& layout_;
   snapshot::LayerStack memory_;
-  // Until the first fork, changes are found by comparing, since a log costs the guest its huge
-  // pages.
+  // Changes are found with one of these two. A log is quicker, but costs the guest its huge pages.
   const Image* to_compare_ = nullptr;
   std::unique_ptr<DirtyLogging::Holder> log_;
   std::vector<Extent> changes_;     // Taken from that. They outlast a fork that fails.

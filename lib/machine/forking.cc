@@ -91,6 +91,10 @@ absl::StatusOr<Snapshot> KvmMachine::Capture(const ForkOptions& options) {
     forks_.NoteForked({.record = copy.record, .image = disks[i]}, copy.image.log());
   }
   ShareRamWith(*memory, copying).IgnoreError();  // The parent then only keeps pages of its own.
+  // A guest that is forked only once gets its huge pages back, if its page tables can tell what it
+  // writes. One that is forked again is likely to be so often.
+  const bool is_the_first = !std::exchange(has_forked_, true);
+  if (is_the_first && (ram_->can_share() || ram_->cheap_origin() != nullptr)) forks_.StopLogging();
   return SnapshotInternals::Assemble({.id = id, .contents = Encode(state)}, memory, disks);
 }
 

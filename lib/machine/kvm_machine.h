@@ -141,6 +141,7 @@ class KvmMachine final : public Machine {
   SnapshotSeries snapshots_{dirty_logging_, layout_};
   DiskSeries disk_series_;
   ForkSeries forks_{layout_};
+  bool has_forked_ = false;
   std::unique_ptr<RamBacking> ram_;
   std::unique_ptr<Vm> vm_;
   arch::Board board_;

@@ -22,6 +22,9 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Restore(const Snapshot& snapsh
                                                           const MachineConfig& config,
                                                           const RestoreOptions& options) {
   const Snapshot::Contents& saved = *snapshot.contents_;
+  if (saved.image && saved.image->is_of_a_fork() && !snapshot.CheckDisks(config).empty()) {
+    return FailedPrecondition("a read-only disk's image is no longer the one that the parent has");
+  }
   if (saved.state.architecture != arch::Name()) {
     return FailedPrecondition("the snapshot is for {}, but this host is {}",
                               Quote(saved.state.architecture), arch::Name());

@@ -22,13 +22,13 @@ inline auto EveryBacking() {
 }
 
 struct BusyGuest {
-  static constexpr uint64_t kBusyBytes = 6_MiB;
-  static constexpr GuestRange kData = {GuestAddress(16_MiB), 80_MiB};
+  static constexpr uint64_t kBusyBytes = 5_MiB;
+  static constexpr GuestRange kData = {GuestAddress(16_MiB), 32_MiB};
 
   explicit BusyGuest(Backing backing = Backing::kFresh) {
     using enum Backing;
-    MachineConfig config = {.kernel = GuestPath("pacer"), .memory = 128_MiB};
-    if (backing == kLimited) config.memory_limit = 32_MiB;
+    MachineConfig config = {.kernel = GuestPath("pacer"), .memory = 64_MiB};
+    if (backing == kLimited) config.memory_limit = 16_MiB;
     machine = Must(Machine::Create(config));
     Must(machine->memory().Write(kData.start, std::as_bytes(std::span(data))));
     Pacer(machine->memory()).KeepWriting(kBusyBytes);
@@ -37,7 +37,7 @@ struct BusyGuest {
       Must(machine->Save(shelf["origin"], {.format = format}));
       MachineConfig host;
       if (backing == kCached) host.cache = cache.options();
-      if (backing == kRestoredAndLimited) host.memory_limit = 32_MiB;
+      if (backing == kRestoredAndLimited) host.memory_limit = 16_MiB;
       machine = Restore(shelf["origin"], host);
     }
     Must(machine->Start());

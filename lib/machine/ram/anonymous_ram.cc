@@ -19,9 +19,11 @@ class AnonymousRam final : public RamBacking {
   }
 
   FrameMask Touched(const Window& window) const override {
-    const auto next = std::ranges::upper_bound(shared_, window.offset, {}, &Extent::end);
-    const bool is_shared = next != shared_.end() && next->offset <= window.offset;
-    return is_shared ? window.frames : pagemap().Touched(window);
+    return IsShared(window) ? window.frames : pagemap().Touched(window);
+  }
+
+  FrameMask Unshared(const Window& window) const override {
+    return IsShared(window) ? pagemap().Touched(window) : window.frames;
   }
 
   std::vector<Extent> OccupiedWindows() const override {
@@ -44,10 +46,16 @@ class AnonymousRam final : public RamBacking {
   }
 
  private:
+  bool IsShared(const Window& window) const {
+    const auto next = std::ranges::upper_bound(shared_, window.offset, {}, &Extent::end);
+    return next != shared_.end() && next->offset <= window.offset;
+  }
+
   static absl::StatusOr<Mapping> MapPrivately(const InputFile& file, Extent extent) {
     ASSIGN_OR_RETURN(Mapping mapping,
                      Mapping::Create(extent.size, kWindowSize, MAP_PRIVATE | MAP_NORESERVE,
                                      file.fd(), extent.offset));
+    madvise(mapping.data(), mapping.size(), MADV_DONTDUMP);
     madvise(mapping.data(), mapping.size(), MADV_POPULATE_READ);
     return mapping;
   }

@@ -35,11 +35,13 @@ class RamBacking {
   // What the memory held at first, if comparing with that is cheaper than logging writes.
   virtual const Image* cheap_origin() const { return nullptr; }
 
-  // These three may be wrong about a page that is being written. `Read` is as `Image::ReadWindow`,
+  // These four may be wrong about a page that is being written. `Read` is as `Image::ReadWindow`,
   // and brings no page in that the guest has not touched, if it can help it.
   virtual absl::Status Read(Window& window) const = 0;
   // Those of the window's frames that may have been written since the machine was made.
   virtual FrameMask Touched(const Window& window) const { return pagemap_.Touched(window); }
+  // Those that may differ from the image that the memory is mapped from.
+  virtual FrameMask Unshared(const Window& window) const { return Touched(window); }
   // Outside these windows the memory is zeros, and has not been touched.
   virtual std::vector<Extent> OccupiedWindows() const = 0;
 

@@ -56,6 +56,11 @@ class CachedRam final : public RamBacking {
     return pagemap().Touched(window) | (mapping_->Discarded(window.offset) & window.frames);
   }
 
+  // Nothing remembers a discard from a window that the image lacks.
+  FrameMask Unshared(const Window& window) const override {
+    return image_->FindWindow(window.offset) != nullptr ? Touched(window) : window.frames;
+  }
+
   std::vector<Extent> OccupiedWindows() const override {
     return Union(pagemap().TouchedWindows(), image_->uncached().DataWindows());
   }

@@ -92,10 +92,13 @@ absl::StatusOr<std::vector<Extent>> RamImage::Touched() const {
   return Select(Occupied(), [this](Window& window) { return parts_.backing.Touched(window); });
 }
 
-absl::StatusOr<std::vector<Extent>> RamImage::ChangedSince(const Image& origin) const {
-  ASSIGN_OR_RETURN(std::vector<Extent> touched, Touched());
-  const std::vector<Extent> unplugged =
-      Intersection(Complement(plugged_, size()), parts_.backing.OccupiedWindows());
+absl::StatusOr<std::vector<Extent>> RamImage::ChangedSince(
+    const Image& origin, std::span<const Extent> origins_data) const {
+  const std::vector<Extent> in_either = Union(parts_.backing.OccupiedWindows(), origins_data);
+  const auto unshared = [this](Window& window) { return parts_.backing.Unshared(window); };
+  ASSIGN_OR_RETURN(std::vector<Extent> touched,
+                   Select(Intersection(plugged_, in_either), unshared));
+  const std::vector<Extent> unplugged = Intersection(Complement(plugged_, size()), in_either);
   const auto compare = [&](Window& now) -> absl::StatusOr<FrameMask> {
     const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kWindowSize>>();
     Window before = {.offset = now.offset, .frames = now.frames, .buffer = buffer->data()};

@@ -36,8 +36,10 @@ class RamImage final : public LiveImage {
   }
   // The parts of those that may differ from what they held at first.
   absl::StatusOr<std::vector<Extent>> Touched() const;
-  // The parts that do differ from `origin`, which is what the memory held at first.
-  absl::StatusOr<std::vector<Extent>> ChangedSince(const Image& origin) const;
+  // The parts that do differ from `origin`, which the memory was mapped from or has been forked
+  // into. `origins_data` is where that may not be zeros, if the backing would not know.
+  absl::StatusOr<std::vector<Extent>> ChangedSince(const Image& origin,
+                                                   std::span<const Extent> origins_data = {}) const;
 
  private:
   RamImage(Parts parts, std::unique_ptr<DirtyLogging::Holder> log)

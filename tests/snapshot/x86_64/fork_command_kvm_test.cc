@@ -1,6 +1,8 @@
 // `vmm fork`, and live saves through `vmm ctl`, of a guest with a disk.
 #include <csignal>
 
+#include <absl/strings/match.h>
+
 #include "support/cache.h"
 #include "support/scribe.h"
 
@@ -73,6 +75,28 @@ TEST_F(VmmFork, AChildNeedsASocketOfItsOwn) {
   EXPECT_THAT(WhyNoFork(parent), HasSubstr("give --vsock"));
   EXPECT_TRUE(Fork(parent, {"--vsock", Path("child.sock")}).Agrees());
   EXPECT_TRUE(std::filesystem::is_socket(Path("parent.sock")));
+}
+
+TEST_F(VmmFork, AReadOnlyImageThatHasBeenReplacedIsRefused) {
+  Scribe parent(Scribe::Booting(base + ",ro"), contents);
+  EXPECT_TRUE(parent.Agrees());
+  const std::filesystem::path other = shelf.directory.Write("other", Scribble(4096, 2));
+  last_write_time(other, last_write_time(other) + std::chrono::seconds(1));
+  rename(other, base);
+  EXPECT_THAT(WhyNoFork(parent), HasSubstr("no longer the one that the parent has"));
+}
+
+TEST_F(VmmFork, ACancelThatNamesADirectorySparesASaveIntoAnother) {
+  const Scribe guest(Scribe::Booting(shelf.directory.Write("large", Scribble(1 << 18, 1))), "");
+  const auto cancel = [&](const std::string& name) {
+    return guest.vmm.Call("DELETE", "/kvmcore/snapshot",
+                          fmt::format(R"({{"directory": "{}"}})", Path(name)));
+  };
+  Process saving({VmmPath(), "ctl", "--api-sock", guest.vmm.socket, "snapshot", Path("saved"),
+                  "--live", "--with-disks"});
+  ASSERT_TRUE(Eventually(
+      [&] { return absl::StrContains(cancel("other").status().message(), "another save"); }));
+  EXPECT_EQ(saving.Wait().status, 0);
 }
 
 TEST_F(VmmFork, AChildOrAClientThatIsKilledAtAnyMomentLeavesTheParentWhole) {

@@ -1,4 +1,6 @@
 // Forks through the library.
+#include <sys/mman.h>
+
 #include <fstream>
 
 #include "machine/snapshot_contents.h"
@@ -22,12 +24,12 @@ TEST_P(Fork, ThreeGenerationsGoTheirOwnWaysAndOutliveTheirParents) {
     BusyGuest::Change(*parent, data, generation * 8_MiB + 2_MiB, std::string(1_MiB, 'x'));
     BusyGuest::Change(*parent, data, generation * 8_MiB + 4_MiB, std::string(2_MiB, '\0'));
     MachineConfig host;
-    if (generation == 1) host.memory_limit = 32_MiB;
+    if (generation == 1) host.memory_limit = 16_MiB;
     std::unique_ptr<Machine> child = Must(parent->Fork(host));
 
     EXPECT_TRUE(BusyGuest::GoesOn(*parent, data));
     std::string parents_data = data;
-    BusyGuest::Change(*parent, parents_data, 40_MiB, "the parent's own");
+    BusyGuest::Change(*parent, parents_data, 30_MiB, "the parent's own");
     EXPECT_TRUE(BusyGuest::GoesOn(*elder, elders_data));
     parent = std::move(child);
     EXPECT_TRUE(BusyGuest::GoesOn(*parent, data));
@@ -48,6 +50,22 @@ TEST(Forks, AParentsSnapshotsAreWholeAfterwardsAndAChildsPlainDiffToo) {
   for (const char* name : {"diff", "full", "plain"}) {
     EXPECT_TRUE(BusyGuest::GoesOn(*BusyGuest::Restore(guest.shelf[name]), guest.data)) << name;
   }
+}
+
+// As a balloon's would. The second fork has no log to tell of them.
+TEST(Forks, PagesThatWereDroppedAfterTheFirstAreAsInTheParent) {
+  const auto parent = Must(Machine::Create({.kernel = GuestPath("pacer"), .memory = 32_MiB}));
+  const std::string data = Scribble(4_MiB / 512, 1);
+  Must(parent->memory().Write(GuestAddress(8_MiB), std::as_bytes(std::span(data))));
+  Must(parent->memory().View().Store<uint64_t>(GuestAddress(16_MiB), 1));  // Too little to share.
+  ASSERT_OK(parent->Capture({}));
+  std::byte* const ram = parent->memory().View().Find(Gfn(0))->host.data();
+  for (const uint64_t offset : {8_MiB, 16_MiB}) madvise(ram + offset, 2_MiB, MADV_DONTNEED);
+
+  const auto child = Must(parent->Fork());
+  std::vector<std::byte> childs(12_MiB);
+  Must(child->memory().Read(GuestAddress(8_MiB), childs));
+  EXPECT_EQ(std::memcmp(childs.data(), ram + 8_MiB, childs.size()), 0);
 }
 
 TEST(Forks, TheHundredthIsAsSmallAsTheFirstFew) {
