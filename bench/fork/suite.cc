@@ -69,7 +69,7 @@ class Scene {
     pacer.AwaitARound();
     const Stopwatch stopwatch;
     const uint64_t before = pacer.writes();
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    std::this_thread::sleep_for(std::chrono::seconds(2));
     return static_cast<double>(pacer.writes() - before) / stopwatch.Seconds();
   }
 
@@ -187,6 +187,7 @@ void MeasureForks(uint64_t size, benchmark::State& state) {
   state.counters["again"] = TimeToAnswer(scene, [&](int /*i*/) { return scene.Fork(); });
   state.counters["each"] = capture + TimeToMakeChildren([&] { return scene.Fork(); });
   state.counters["hundredth"] = TimeToAnswer(scene, [&](int /*i*/) { return scene.Fork(); });
+  state.counters["later-gap"] = scene.LongestGapDuring([&] { Must(scene.parent->Capture({})); });
   state.counters["speed-after-many"] = scene.WritesASecond();
   state.counters["child"] = BytesOfAnIdleChild(std::move(scene.parent));
 }
@@ -208,6 +209,7 @@ Table TabulateSize(const Results& results, uint64_t size) {
   };
   add("pause/live-save", results.Get("live/" + name, "gap") * 1e3, save("gap") * 1e3, "ms", 50);
   add("pause/fork", fork("gap") * 1e3, save("gap") * 1e3, "ms", 50);
+  add("pause/fork-again", fork("later-gap") * 1e3, save("gap") * 1e3, "ms", {});
   add("first-capture", fork("first") * 1e3, save("gap") * 1e3, "ms", {});
   add("fork-again", fork("again") * 1e3, save("again") * 1e3, "ms", 3);
   add("fork-again/hundredth", fork("hundredth") * 1e3, fork("again") * 1e3, "ms", {});

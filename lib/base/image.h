@@ -40,6 +40,8 @@ class Sink {
   // window may come again once the call for it has returned, and the frames that it then names
   // replace the earlier ones.
   virtual absl::Status WriteWindow(Window& window, const FrameMask& zeros) = 0;
+  // Whether writing to it now would take about as long as a copy in memory.
+  virtual bool is_quick() const { return false; }
 };
 
 }  // namespace kvmcore

@@ -54,6 +54,7 @@ absl::Status LayerDraft::Allocate(Extent extent) const {
 
 // Making the huge page first saves allocating small ones.
 absl::Status LayerDraft::WriteWindow(Window& window, const FrameMask& zeros) {
+  is_empty_ = false;
   if (ShouldMakeHuge(window)) {
     RETURN_IF_ERROR(Allocate({window.offset, kFrameSize}));
     MakeHugePageIn(file_->fd(), window.offset);

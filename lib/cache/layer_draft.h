@@ -2,6 +2,7 @@
 // it is also its own entry of the cache, which children map as it is.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <set>
 
@@ -22,6 +23,8 @@ class LayerDraft final : public Sink {
                                                            const snapshot::MemoryPlan& plan);
 
   absl::Status WriteWindow(Window& window, const FrameMask& zeros) override;
+  // To write a chunk again, it has to read the rest of that back.
+  bool is_quick() const override { return is_in_memory_ && is_empty_; }
   // Returns the image that it makes with the files below it.
   absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> Finish(
       const snapshot::Id& id, std::vector<snapshot::MemoryFile> below);
@@ -39,6 +42,7 @@ class LayerDraft final : public Sink {
   const snapshot::MemoryPlan plan_;
   const bool is_in_memory_;
   snapshot::MemoryWriter writer_{*file_, plan_};
+  std::atomic<bool> is_empty_ = true;
   Mutex mutex_;
   std::set<uint64_t> huge_windows_ ABSL_GUARDED_BY(mutex_);
 };

@@ -10,8 +10,8 @@
 namespace kvmcore {
 namespace {
 
-// Setting this much aside holds the guest for about 10 ms, and a round to shorten that would keep
-// the child waiting for longer.
+// Copying this much holds the guest for some tens of milliseconds, and a round to shorten that
+// would keep the child waiting for as long again.
 constexpr uint64_t kFewEnoughForAFork = 64_MiB;
 // The parent changes over to the shared pages this much at a time, each in a freeze of its own.
 constexpr uint64_t kSharedAtOnce = 32_MiB;

@@ -52,6 +52,10 @@ absl::Status LiveCopy::TakeTheRest(uint64_t room) {
   if (bytes_left() > room) return CopyWhatIsLeft();
   for (Part& part : parts_) {
     if (part.left.empty()) continue;
+    if (part.to->is_quick()) {
+      RETURN_IF_ERROR(Copy(*part.from, std::exchange(part.left, {}), *part.to));
+      continue;
+    }
     ASSIGN_OR_RETURN(part.set_aside, Staging::Create(part.from->size(), TotalSize(part.left)));
     RETURN_IF_ERROR(Copy(*part.from, part.left, *part.set_aside));
   }
