@@ -19,6 +19,7 @@ extern "C" const char kLpiTakerStart[], kLpiTakerEnd[];  // NOLINT(*-c-arrays)
 asm(R"(
   .pushsection .rodata
   .balign 4
+  .globl kLpiTakerStart, kLpiTakerEnd  // The linker would give local ones a single GOT entry.
 kLpiTakerStart:
 0:  mov  x19, x0
 1:  ldp  x0, x1, [x19], 16
