@@ -90,7 +90,7 @@ void ReceiveThroughCard(size_t size, benchmark::State& state) {
   const Fd host = OpenHostSide();
   const std::string frame = Frame(size);
   const std::vector room = {card.Room(net::kHeaderSize + size)};
-  for (int i = 0; i < DriverRing::kSize; ++i) card.Submit(kReceiveQueue, room);
+  for (uint32_t i = 0; i < DriverRing::kSize; ++i) card.Submit(kReceiveQueue, room);
   for (int i = 0; i < kFramesInFlight; ++i) Send(host, frame);
   for ([[maybe_unused]] auto iteration : state) {
     card.Await(kReceiveQueue);

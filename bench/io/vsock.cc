@@ -37,7 +37,7 @@ std::jthread StartHostProgram(Fd socket, Way way) {
 class GuestStream {
  public:
   explicit GuestStream(const std::string& path) : guest_(Must(vsock::Open({path}))) {
-    for (int i = 0; i < DriverRing::kSize; ++i)
+    for (uint32_t i = 0; i < DriverRing::kSize; ++i)
       OfferRoom(guest_.Room(kHeaderSize + kReceiveBuffer));
     Tell(VIRTIO_VSOCK_OP_REQUEST);
     Hear();

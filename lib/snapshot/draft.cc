@@ -73,10 +73,10 @@ absl::StatusOr<std::unique_ptr<Draft>> Draft::Begin(const SnapshotFiles& files, 
       new Draft(std::move(paths), std::move(plan), std::move(state_file), std::move(memory_file)));
 }
 
-absl::StatusOr<Sink*> Draft::AddDisk(uint32_t number, MemoryPlan plan) {
+absl::StatusOr<Sink*> Draft::AddDisk(uint32_t number, const MemoryPlan& plan) {
   ASSIGN_OR_RETURN(auto file,
                    PartialFile::Create(fmt::format("{}.disk{}", paths_.state.native(), number)));
-  return &disks_.try_emplace(number, std::move(file), std::move(plan)).first->second.writer;
+  return &disks_.try_emplace(number, std::move(file), plan).first->second.writer;
 }
 
 // When a snapshot is merged in place, each file takes the name of one with the same contents, and

@@ -17,7 +17,7 @@ class Draft {
   const SnapshotFiles& paths() const { return paths_; }  // With their links followed.
   Sink& memory() { return writer_; }
   // The sink lasts as long as the draft.
-  absl::StatusOr<Sink*> AddDisk(uint32_t number, MemoryPlan plan);
+  absl::StatusOr<Sink*> AddDisk(uint32_t number, const MemoryPlan& plan);
   // Once all of the memory and the disks are written. It makes the state's catalogue itself.
   // Returns the new memory file, and then its parents.
   absl::StatusOr<Lineage> Commit(State state);

@@ -80,6 +80,7 @@ TEST_F(Overlays, ADamagedOneIsRefused) {
 TEST_F(Overlays, WritesToPartsOfOneBlockAtOnceAreAllKept) {
   const auto disk = Must(OpenBackend(kept));
   std::vector<std::jthread> writers;
+  writers.reserve(8);
   for (uint64_t sector = 0; sector < 8; ++sector) {
     writers.emplace_back([&, sector] {
       for (uint64_t block = 0; block < 1_MiB; block += kDiskBlockSize) {

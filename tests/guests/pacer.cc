@@ -8,7 +8,8 @@ void GuestMain(const guest::StartInfo& /*info*/) {
   while (true) {
     const uint64_t question = pace.question;
     const uint64_t now = __builtin_ia32_rdtsc();
-    if (now - before > pace.longest_gap) pace.longest_gap = now - before;
+    const uint64_t longest = pace.longest_gap;
+    pace.longest_gap = now - before > longest ? now - before : longest;
     before = now;
     if (pace.answer != question) {
       pace.reported_gap = pace.longest_gap;

@@ -55,7 +55,7 @@ void ExpectLastInstantIn(const MemoryPlan& plan, size_t frames_in_a_round, uint6
   copy.Add(image, {{0, image.size()}}, draft->memory());
   ASSERT_OK(copy.CatchUp(/*few_enough=*/0));
   ASSERT_OK(copy.TakeTheRest(room));
-  std::vector<std::byte> expected = image.bytes;
+  const std::vector<std::byte> expected = image.bytes;
   ASSERT_OK(image.TakeChanges());  // The writer goes on.
   ASSERT_OK(copy.Finish());
   ASSERT_OK(draft->Commit({.id = {}, .contents = ""}));

@@ -72,7 +72,7 @@ struct BusyGuest {
   // It is whole as it is, and again after it has run.
   static testing::AssertionResult GoesOn(Machine& machine, const std::string& data) {
     machine.Pause();
-    if (testing::AssertionResult whole = IsWhole(machine, data); !whole) return whole;
+    if (const testing::AssertionResult whole = IsWhole(machine, data); !whole) return whole;
     if (machine.state() == MachineState::kCreated) Must(machine.Start());
     machine.Resume();
     Pacer(machine.memory()).AwaitARound();

@@ -48,7 +48,7 @@ absl::Status RawImage::Read(uint64_t offset, std::span<const iovec> buffers) {
 }
 
 absl::StatusOr<std::vector<Extent>> RawImage::DataExtents() const {
-  const std::vector<Extent> all = {{.offset = 0, .size = AlignUp(size(), kDiskBlockSize)}};
+  std::vector<Extent> all = {{.offset = 0, .size = AlignUp(size(), kDiskBlockSize)}};
   const bool tells_of_holes = lseek(file_->fd(), 0, SEEK_DATA) >= 0 || errno == ENXIO;
   if (!tells_of_holes) return all;
   return Intersection(kvmcore::DataExtents(file_->fd(), kDiskBlockSize), all);

@@ -49,8 +49,10 @@ class VhostUserDisk final : public BuiltInDevice {
   }
 
   void Serve(VirtioHost& host) override {
-    if (!is_started_) {
-      if (const absl::Status started = Start(); !started.ok()) return host.Fail(started);
+    const absl::Status started = is_started_ ? absl::OkStatus() : Start();
+    if (!started.ok()) {
+      host.Fail(started);
+      return;
     }
     // A turn that an answer caused may be for a request too, since there is one doorbell for all.
     for (const VhostUserLink::Ring& ring : rings_) ring.kick.Signal();
@@ -69,8 +71,10 @@ class VhostUserDisk final : public BuiltInDevice {
   void Drain(VirtioHost& host) override {
     if (!std::exchange(is_started_, false)) return;
     for (VhostUserLink::Ring& ring : rings_) {
-      if (const absl::Status stopped = link_->StopRing(ring); !stopped.ok())
-        return host.Fail(stopped);
+      const absl::Status stopped = link_->StopRing(ring);
+      if (stopped.ok()) continue;
+      host.Fail(stopped);
+      return;
     }
   }
 

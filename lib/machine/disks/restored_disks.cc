@@ -20,7 +20,7 @@ std::shared_ptr<cache::CachedImage> OpenInCache(const SavedDisk& saved,
   if (!config.cache || !has_data || !cache::CachedImage::Suits(*saved.image)) return nullptr;
   // What a guest put in the cache would be memory beyond its limit.
   const cache::Room room = config.memory_limit ? cache::Room::kNone : cache::Room::kModest;
-  return cache::CachedImage::Open(*config.cache, saved.image, room).value_or(nullptr);
+  return cache::CachedImage::Open(config.cache, saved.image, room).value_or(nullptr);
 }
 
 // Nothing is copied.
@@ -32,6 +32,21 @@ absl::StatusOr<std::unique_ptr<DiskBackend>> OpenShared(const SavedDisk& saved,
       std::make_unique<SavedLayer>(saved, disk.id, std::move(base), OpenInCache(saved, config));
   if (disk.read_only) return layer;
   return Overlay::Open(disk.overlay_path, std::move(layer));
+}
+
+// A kept overlay must be of use once the snapshot is gone, so it gets a copy of what that holds.
+absl::StatusOr<std::unique_ptr<DiskBackend>> OpenKept(const SavedDisk& saved,
+                                                      const DiskConfig& disk,
+                                                      const Progress& progress) {
+  ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> base, OpenBase(saved.record, disk));
+
+  ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> overlay,
+                   Overlay::Open(disk.overlay_path,
+                                 std::make_unique<SavedLayer>(saved, disk.id, std::move(base))));
+  DiskSink sink(*overlay);
+  RETURN_IF_ERROR(snapshot::Copy(*saved.image, saved.image->HeldExtents(), sink, progress));
+  RETURN_IF_ERROR(overlay->Flush());
+  return overlay;
 }
 
 }  // namespace
@@ -72,21 +87,6 @@ absl::Status RestoredDisks::CreateKept(const std::filesystem::path& overlay) {
   }
   new_files_.push_back(overlay);
   return absl::OkStatus();
-}
-
-// A kept overlay must be of use once the snapshot is gone, so it gets a copy of what that holds.
-absl::StatusOr<std::unique_ptr<DiskBackend>> RestoredDisks::OpenKept(const SavedDisk& saved,
-                                                                     const DiskConfig& disk,
-                                                                     const Progress& progress) {
-  ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> base, OpenBase(saved.record, disk));
-
-  ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> overlay,
-                   Overlay::Open(disk.overlay_path,
-                                 std::make_unique<SavedLayer>(saved, disk.id, std::move(base))));
-  DiskSink sink(*overlay);
-  RETURN_IF_ERROR(snapshot::Copy(*saved.image, saved.image->HeldExtents(), sink, progress));
-  RETURN_IF_ERROR(overlay->Flush());
-  return overlay;
 }
 
 }  // namespace kvmcore

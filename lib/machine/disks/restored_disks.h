@@ -24,9 +24,6 @@ class RestoredDisks {
 
  private:
   absl::Status CreateKept(const std::filesystem::path& overlay);
-  absl::StatusOr<std::unique_ptr<DiskBackend>> OpenKept(const SavedDisk& saved,
-                                                        const DiskConfig& disk,
-                                                        const Progress& progress);
 
   std::vector<std::filesystem::path> new_files_;
 };

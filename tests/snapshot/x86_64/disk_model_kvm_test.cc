@@ -28,14 +28,12 @@ class DiskModel : public testing::TestWithParam<int> {
   }
 
   void TakeAStep() {
-    const uint64_t choice = Below(100);
-    if (choice < 50) return Write();
-    if (choice < 65) return Clear();
-    if (choice < 78) return Read();
-    if (choice < 84) return Flush();
-    if (choice < 93) return Save();
-    if (choice < 97) return Restore();
-    Kill();
+    using Step = void (DiskModel::*)();
+    constexpr auto kSteps = std::to_array<Step>(
+        {&DiskModel::Write, &DiskModel::Clear, &DiskModel::Read, &DiskModel::Flush,
+         &DiskModel::Save, &DiskModel::Restore, &DiskModel::Fork, &DiskModel::Kill});
+    std::discrete_distribution<size_t> chances = {48, 15, 11, 6, 9, 4, 4, 3};
+    std::invoke(kSteps[chances(random_)], this);
   }
 
   void CheckEverything() {
@@ -84,10 +82,11 @@ class DiskModel : public testing::TestWithParam<int> {
   }
 
   void Boot(const std::string& contents) {
-    const std::string disk = kept_->path.native() + ",overlay=" + kept_->overlay_path.native();
+    const std::string disk = kept_.path.native() + ",overlay=" + kept_.overlay_path.native();
     std::vector<std::string> command = Scribe::Booting(disk);
     command.insert(command.end(), {"--cache-dir", cache_.directory.path()});
-    guest_.emplace(command, contents);
+    guest_.reset();
+    guest_ = std::make_unique<Scribe>(command, contents);
     has_a_parent_ = false;
     ASSERT_TRUE(guest_->Agrees());
   }
@@ -115,6 +114,7 @@ class DiskModel : public testing::TestWithParam<int> {
     std::vector<std::string> words = {"snapshot", saves_.back().path};
     if (has_a_parent_ && Below(4) != 0) words.emplace_back("--diff");
     if (Below(4) == 0) words.emplace_back("--raw");
+    if (Below(3) == 0) words.emplace_back("--live");
     if (Below(8) == 0) words.emplace_back("--with-disks");
     const Outcome outcome = guest_->vmm.Ctl(words);
     ASSERT_EQ(outcome.status, 0) << outcome.err;
@@ -129,25 +129,42 @@ class DiskModel : public testing::TestWithParam<int> {
     std::vector<std::string> command = {VmmPath(), "restore", saved.path, "--cache-dir",
                                         cache_.directory.path()};
     if (Below(4) == 0) command.insert(command.end(), {"--memory-limit", "32M"});
-    kept_.reset();
-    if (Below(2) == 0) {
+    is_kept_ = Below(2) == 0;
+    if (is_kept_) {
       kept_ = Must(Snapshot::Open(SnapshotFiles::In(saved.path))).config().disks[0];
-      kept_->overlay_path = NewPath();
-      command.insert(command.end(), {"--disk", ",overlay=" + kept_->overlay_path.native()});
+      kept_.overlay_path = NewPath();
+      command.insert(command.end(), {"--disk", ",overlay=" + kept_.overlay_path.native()});
     }
-    guest_.emplace(command, saved.contents);
+    guest_.reset();
+    guest_ = std::make_unique<Scribe>(command, saved.contents);
     has_a_parent_ = true;
     flushed_ = saved.contents;
     ASSERT_TRUE(guest_->Agrees());
   }
 
+  // It goes on with either the parent or the child.
+  void Fork() {
+    const std::vector<std::string> command = {VmmPath(),     "fork",
+                                              "--api-sock",  guest_->vmm.socket,
+                                              "--cache-dir", cache_.directory.path()};
+    auto child = std::make_unique<Scribe>(command, guest_->expected);
+    ASSERT_TRUE(child->Agrees());
+    if (Below(2) == 0) return;
+    guest_ = std::move(child);
+    is_kept_ = false;
+    has_a_parent_ = false;
+  }
+
   // Each block is then as it was at the last flush, or as it was last written.
   void Kill() {
-    if (!kept_) return Restore();
+    if (!is_kept_) {
+      Restore();
+      return;
+    }
     kill(guest_->vmm.process.pid(), SIGKILL);
     guest_->vmm.process.Wait();
     AwaitUnlocked();
-    const std::string left = ReadDisk(*kept_);
+    const std::string left = ReadDisk(kept_);
     for (size_t at = 0; at < left.size(); at += kDiskBlockSize) {
       const std::string block = left.substr(at, kDiskBlockSize);
       ASSERT_TRUE(block == flushed_.substr(at, kDiskBlockSize) ||
@@ -159,7 +176,7 @@ class DiskModel : public testing::TestWithParam<int> {
   }
 
   void AwaitUnlocked() const {
-    ASSERT_TRUE(Eventually([&] { return OpenBackend(*kept_).ok(); }));
+    ASSERT_TRUE(Eventually([&] { return OpenBackend(kept_).ok(); }));
   }
 
   const SnapshotShelf shelf_;
@@ -167,11 +184,12 @@ class DiskModel : public testing::TestWithParam<int> {
   std::mt19937_64 random_{static_cast<uint64_t>(GetParam())};
   int names_ = 0;
   std::string base_bytes_;
-  std::optional<DiskConfig> kept_;  // If the present overlay is.
+  DiskConfig kept_;
+  bool is_kept_ = true;  // Whether that is the present overlay.
   std::string flushed_;
   std::vector<Saved> saves_;
   bool has_a_parent_ = false;
-  std::optional<Scribe> guest_;
+  std::unique_ptr<Scribe> guest_;
 };
 
 TEST_P(DiskModel, AgreesWithAnArrayOfBytes) {
