@@ -121,7 +121,7 @@ TEST(Routes, AreThoseOfTheOpenApiFile) {
   std::string path;
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with("  /")) path = line.substr(2, line.size() - 3);
-    for (const std::string method : {"get", "put", "patch"}) {
+    for (const std::string method : {"get", "put", "patch", "delete"}) {
       if (line == fmt::format("    {}:", method))
         described.push_back(fmt::format("{} {}", absl::AsciiStrToUpper(method), path));
     }

@@ -106,7 +106,7 @@ class ReleasedRoutes : public testing::Test {
     for (std::string line; std::getline(file, line);) {
       if (std::regex_match(line, found, std::regex("  (/.*):"))) {
         path = std::regex_replace(found.str(1), std::regex(R"(\{.*\})"), "{id}");
-      } else if (std::regex_match(line, found, std::regex("    (get|put|patch):"))) {
+      } else if (std::regex_match(line, found, std::regex("    (get|put|patch|delete):"))) {
         routes.insert(absl::AsciiStrToUpper(found.str(1)) + ' ' + path);
       }
     }
