@@ -16,13 +16,6 @@ void ForkSeries::StartFrom(const SavedDisk& origin, std::shared_ptr<WriteLog> si
                                   .since = std::move(since)};
 }
 
-absl::StatusOr<std::vector<Extent>> ForkSeries::MemoryChanges() {
-  if (!log_) return changes_;
-  ASSIGN_OR_RETURN(const std::vector<GuestRange> written, log_->Take());
-  changes_ = Union(std::move(changes_), layout_.ExtentsOf(written));
-  return changes_;
-}
-
 void ForkSeries::StopLogging() {
   to_compare_ = memory_.latest();
   log_.reset();
@@ -30,8 +23,13 @@ void ForkSeries::StopLogging() {
 }
 
 absl::StatusOr<std::vector<Extent>> ForkSeries::FindChanges(const RamImage& memory) {
-  if (to_compare_ == nullptr) return MemoryChanges();
-  return memory.ChangedSince(*to_compare_, memory_.latest()->DataWindows());
+  if (to_compare_ != nullptr) {
+    return memory.ChangedSince(*to_compare_, memory_.latest()->DataWindows());
+  }
+  if (!log_) return changes_;  // There has been no fork yet.
+  ASSIGN_OR_RETURN(const std::vector<GuestRange> written, log_->Take());
+  changes_ = Union(std::move(changes_), layout_.ExtentsOf(written));
+  return changes_;
 }
 
 absl::StatusOr<snapshot::LayerStack::Plan> ForkSeries::PlanMemory(const RamImage& memory) {

@@ -31,9 +31,7 @@ class ForkSeries {
                   std::unique_ptr<DirtyLogging::Holder> since);
   void NoteForked(const SavedDisk& disk, std::shared_ptr<WriteLog> since);
 
-  // The parts of the memory that were written since the latest fork, until `StopLogging`.
-  absl::StatusOr<std::vector<Extent>> MemoryChanges();
-  // The next fork then finds those by comparing.
+  // The next fork then finds the memory's changes by comparing.
   void StopLogging();
 
  private:

@@ -26,8 +26,8 @@ absl::Status CheckNoPlainDisks(const MachineConfig& config) {
   return absl::OkStatus();
 }
 
-// The windows that children map from the image's one file, but for those that the parent has since
-// written much of. They come in runs of at most `kSharedAtOnce`.
+// The windows that children map from the image's one file, but for those that the parent is busy
+// writing, which it would only have to copy again. They come in runs of at most `kSharedAtOnce`.
 std::vector<Extent> WindowsWorthSharing(const snapshot::MemoryImage& image,
                                         std::vector<Extent> changes) {
   const std::vector<Extent> widened = cache::WidenForMapping(std::move(changes), image.size());
@@ -90,7 +90,8 @@ absl::StatusOr<Snapshot> KvmMachine::Capture(const ForkOptions& options) {
     const DiskCopy& copy = copying.disks[i];
     forks_.NoteForked({.record = copy.record, .image = disks[i]}, copy.image.log());
   }
-  ShareRamWith(*memory, copying).IgnoreError();  // The parent then only keeps pages of its own.
+  ShareRamWith(*memory, ram, copying)
+      .IgnoreError();  // The parent then only keeps pages of its own.
   // A guest that is forked only once gets its huge pages back, if its page tables can tell what it
   // writes. One that is forked again is likely to be so often.
   const bool is_the_first = !std::exchange(has_forked_, true);
@@ -132,13 +133,13 @@ absl::StatusOr<std::vector<KvmMachine::ForkLayer>> KvmMachine::BeginDiskLayers(C
 }
 
 // After a fork that has copied all of the memory, the host would otherwise have it twice.
-absl::Status KvmMachine::ShareRamWith(const snapshot::MemoryImage& image, const Copying& copying) {
+absl::Status KvmMachine::ShareRamWith(const snapshot::MemoryImage& image, const RamImage& ram,
+                                      const Copying& copying) {
   const snapshot::MemoryFile& file = image.files()[0];
   if (!ram_->can_share() || image.files().size() != 1 || !file.is_in_memory()) {
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(std::vector<Extent> changes, forks_.MemoryChanges());
-  for (const Extent& windows : WindowsWorthSharing(image, std::move(changes))) {
+  for (const Extent& windows : WindowsWorthSharing(image, ram.all_changes_taken())) {
     RETURN_IF_ERROR(copying.go_on());
     std::chrono::nanoseconds held;
     {

@@ -118,7 +118,8 @@ class KvmMachine final : public Machine {
   struct ForkLayer;
   absl::StatusOr<ForkLayer> BeginMemoryLayer(RamImage& ram, Copying& copying);
   absl::StatusOr<std::vector<ForkLayer>> BeginDiskLayers(Copying& copying);
-  absl::Status ShareRamWith(const snapshot::MemoryImage& image, const Copying& copying);
+  absl::Status ShareRamWith(const snapshot::MemoryImage& image, const RamImage& ram,
+                            const Copying& copying);
 
   std::map<std::string, DiskStats> StatsOfDisks() const;
   void Warn(const absl::Status& warning) const;

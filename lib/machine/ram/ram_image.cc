@@ -56,7 +56,9 @@ absl::StatusOr<std::vector<Extent>> RamImage::TakeChanges() {
   const std::vector<Extent> before = plugged_;
   RETURN_IF_ERROR(FindWhatIsPlugged());
   const std::vector<Extent> gone = Intersection(before, Complement(plugged_, size()));
-  return Union(parts_.layout.ExtentsOf(written), gone);
+  std::vector<Extent> changes = Union(parts_.layout.ExtentsOf(written), gone);
+  all_changes_taken_ = Union(std::move(all_changes_taken_), changes);
+  return changes;
 }
 
 // Slots begin where windows do, so a window's first byte decides.

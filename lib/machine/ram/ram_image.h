@@ -27,6 +27,7 @@ class RamImage final : public LiveImage {
   uint64_t size() const override { return parts_.backing.host().size(); }
   absl::Status ReadWindow(Window& window) const override;
   absl::StatusOr<std::vector<Extent>> TakeChanges() override;
+  const std::vector<Extent>& all_changes_taken() const { return all_changes_taken_; }
   // It goes on from the last `TakeChanges`.
   std::unique_ptr<DirtyLogging::Holder> ReleaseLog() { return std::move(log_); }
 
@@ -56,6 +57,7 @@ class RamImage final : public LiveImage {
   Parts parts_;
   std::unique_ptr<DirtyLogging::Holder> log_;
   std::vector<Extent> plugged_;
+  std::vector<Extent> all_changes_taken_;
 };
 
 }  // namespace kvmcore
