@@ -72,12 +72,28 @@ TEST(Forks, TheHundredthIsAsSmallAsTheFirstFew) {
   BusyGuest guest;
   for (uint64_t fork = 0; fork < 100; ++fork) {
     guest.Change(fork * 100_KiB, std::to_string(fork));
+    Pacer(guest.machine->memory()).AwaitARound();
     const Snapshot captured = Must(guest.machine->Capture({}));
     EXPECT_LE(SnapshotInternals::ContentsOf(captured).image->files().size(), 5);
     if (fork == 0) continue;
     EXPECT_LE(captured.info().data_bytes, BusyGuest::kBusyBytes + 4_MiB);
   }
   EXPECT_TRUE(BusyGuest::GoesOn(*Must(guest.machine->Fork()), guest.data));
+}
+
+TEST(Forks, EachLayerOfAQuietParentIsLessThanHalfOfTheOneBelow) {
+  const auto parent = Must(Machine::Create({.kernel = GuestPath("pacer"), .memory = 32_MiB}));
+  for (uint64_t fork = 1; fork <= 100; ++fork) {
+    Must(parent->memory().View().Store(Pacer::kFirstPage + fork * 100_KiB, fork));
+    const Snapshot captured = Must(parent->Capture({}));
+    uint64_t above = 0;
+    for (const snapshot::MemoryFile& layer :
+         SnapshotInternals::ContentsOf(captured).image->files()) {
+      const uint64_t size = TotalSize(layer.HeldExtents());
+      EXPECT_GT(size, 2 * above) << "in fork " << fork;
+      above = size;
+    }
+  }
 }
 
 TEST(Forks, ALongLineOfGenerationsStaysWithinItsLimit) {
