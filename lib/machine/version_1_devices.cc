@@ -8,8 +8,20 @@
 namespace kvmcore {
 namespace {
 
+// Version 1 had no choice of these, so today's defaults must not fill them in.
+constexpr uint16_t kQueues = 1;
+constexpr DiskFormat kDiskFormat = DiskFormat::kRaw;
+
+DiskConfig ReadDisk(const saved::DiskT& saved) {
+  return {.path = saved.path,
+          .read_only = saved.read_only,
+          .id = saved.id,
+          .format = kDiskFormat,
+          .queues = kQueues};
+}
+
 absl::StatusOr<NetworkConfig> ReadNetwork(const saved::NetworkT& saved, size_t number) {
-  NetworkConfig card = {.id = saved.id};
+  NetworkConfig card = {.id = saved.id, .queues = kQueues};
   if (saved.tap.empty()) {
     UserNetwork user = {.host_loopback = saved.host_loopback};
     for (const auto& forward : saved.forwards) {
@@ -46,9 +58,7 @@ void PartSharedIds(std::vector<Config>& devices) {
 
 absl::StatusOr<MachineConfig> ReadVersion1Devices(const saved::ConfigT& saved) {
   MachineConfig config;
-  for (const auto& disk : saved.disks) {
-    config.disks.push_back({.path = disk->path, .read_only = disk->read_only, .id = disk->id});
-  }
+  for (const auto& disk : saved.disks) config.disks.push_back(ReadDisk(*disk));
   for (size_t i = 0; i < saved.networks.size(); ++i) {
     ASSIGN_OR_RETURN(config.networks.emplace_back(), ReadNetwork(*saved.networks[i], i));
   }

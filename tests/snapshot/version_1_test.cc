@@ -2,6 +2,7 @@
 // are the `counter` guest with a device of each kind, and a raw diff of it.
 #include <random>
 
+#include "machine/config_rules.h"
 #include "machine/saved_state.h"
 #include "support/process.h"
 #include "support/snapshots.h"
@@ -47,6 +48,23 @@ TEST_F(Version1, OpensWhole) {
   EXPECT_EQ(state.devices.size(), 6);
   EXPECT_EQ(state.board.vcpus.size(), 2);
   EXPECT_EQ(Encode(Must(Decode(Encode(state)))), Encode(state));
+}
+
+TEST_F(Version1, KeepsOneQueueAndRawImagesWhateverTheDefaultsAre) {
+  const MachineConfig saved = Must(Snapshot::Open(shelf["diff"])).config();
+  ASSERT_EQ(saved.vcpus, 2);  // A new machine would get two queues.
+
+  MachineConfig spelled_out = saved;  // As a program that knows of neither field gives it.
+  spelled_out.disks = {{.path = "/tmp/disk", .read_only = true}};
+  spelled_out.networks = {{}};
+
+  const absl::StatusOr<Kvm> no_kvm = absl::UnavailableError("not needed");
+  for (const MachineConfig& given : {saved, spelled_out}) {
+    const MachineConfig restored = Must(CompleteForRestore(given, saved, no_kvm));
+    EXPECT_EQ(restored.disks.at(0).queues, 1);
+    EXPECT_EQ(restored.disks.at(0).format, DiskFormat::kRaw);
+    EXPECT_EQ(restored.networks.at(0).queues, 1);
+  }
 }
 
 TEST_F(Version1, TheCommandsReadIt) {

@@ -99,6 +99,9 @@ class DiskKind final : public DeviceKind<DiskConfig> {
 
   void Inherit(const DiskConfig& saved, DiskConfig& given) const override {
     if (given.queues == 0) given.queues = saved.queues;
+    // The guest may have written what looks like another format's header since.
+    const bool is_same_image = given.path == saved.path;
+    if (is_same_image && given.format == DiskFormat::kDetect) given.format = saved.format;
   }
 
   absl::Status CheckRestore(const DiskConfig& saved, const DiskConfig& given) const override {
