@@ -1,0 +1,107 @@
+#include "kvmcore/sandbox/sandbox.h"
+
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "sandbox/plan.h"
+
+namespace kvmcore {
+namespace {
+
+using sandbox::AgentClient;
+
+constexpr uint64_t kMaxGathered = 256_MiB;
+
+class AgentSandbox final : public Sandbox {
+ public:
+  // Starts the machine.
+  static absl::StatusOr<std::unique_ptr<AgentSandbox>> Start(std::unique_ptr<Machine> machine,
+                                                             sandbox::ImageConfig image = {}) {
+    RETURN_IF_ERROR(machine->Start());
+    ASSIGN_OR_RETURN(AgentClient agent, AgentClient::Of(*machine));
+    return std::make_unique<AgentSandbox>(std::move(machine), std::move(agent), std::move(image));
+  }
+
+  AgentSandbox(std::unique_ptr<Machine> machine, AgentClient agent, sandbox::ImageConfig image)
+      : machine_(std::move(machine)), agent_(std::move(agent)), image_(std::move(image)) {}
+
+  const AgentClient& agent() const { return agent_; }
+
+  Machine& machine() override { return *machine_; }
+  std::vector<std::string> ImageCommand(std::vector<std::string> arguments) const override {
+    return image_.CommandWith(std::move(arguments));
+  }
+  absl::StatusOr<std::unique_ptr<RunningCommand>> Start(const Command& command) override {
+    return agent_.Start(command);
+  }
+  absl::Status CopyIn(const std::filesystem::path& host, const std::string& guest) override {
+    return agent_.CopyIn(host, guest);
+  }
+  absl::Status CopyOut(const std::string& guest, const std::filesystem::path& host,
+                       uint64_t max_bytes) override {
+    return agent_.CopyOut(guest, host, max_bytes);
+  }
+
+ private:
+  const std::unique_ptr<Machine> machine_;
+  const AgentClient agent_;
+  const sandbox::ImageConfig image_;
+};
+
+absl::StatusOr<Fd> FileHolding(std::string_view bytes) {
+  if (bytes.empty()) return Fd();
+  Fd file(memfd_create("kvmcore-input", MFD_CLOEXEC));
+  if (!file) return ErrnoError("cannot hold a command's input");
+  RETURN_IF_ERROR(WriteAll(file.get(), "a command's input", 0, std::as_bytes(std::span(bytes))));
+  return file;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Create(const SandboxConfig& config) {
+  ASSIGN_OR_RETURN(const sandbox::Plan plan, sandbox::Plan::For(config));
+  ASSIGN_OR_RETURN(std::unique_ptr<Machine> machine, Machine::Create(plan.machine));
+  ASSIGN_OR_RETURN(auto started, AgentSandbox::Start(std::move(machine), plan.image));
+  RETURN_IF_ERROR(plan.SetUp(started->agent()));
+  return started;
+}
+
+absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Adopt(std::unique_ptr<Machine> machine,
+                                                        const CloneIdentity& identity) {
+  RETURN_IF_ERROR(sandbox::CheckIdentity(identity, machine->config()));
+  const bool has_only_moved = machine->migration().is_incoming;
+  ASSIGN_OR_RETURN(auto started, AgentSandbox::Start(std::move(machine)));
+  started->machine().Resume();  // One that was moved while it was paused could not answer.
+  RETURN_IF_ERROR(started->agent().GreetClone(identity, has_only_moved));
+  return started;
+}
+
+absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Fork(const MachineConfig& host,
+                                                       const CloneIdentity& identity) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Machine> child, machine().Fork(host));
+  return Adopt(std::move(child), identity);
+}
+
+absl::StatusOr<CommandResult> Sandbox::Run(const Command& command, std::string_view input) {
+  ASSIGN_OR_RETURN(const Fd input_file, FileHolding(input));
+  ASSIGN_OR_RETURN(const std::unique_ptr<RunningCommand> running, Start(command));
+  CommandResult result;
+  bool is_too_much = false;
+  const auto gather_in = [&](std::string& text) {
+    return [&](std::string_view more) {
+      is_too_much |= result.output.size() + result.errors.size() + more.size() > kMaxGathered;
+      if (is_too_much) running->Signal(SIGKILL);
+      if (!is_too_much) text += more;
+      return !is_too_much;
+    };
+  };
+  ASSIGN_OR_RETURN(result.end, running->Wait({.input = input_file.get(),
+                                              .on_output = gather_in(result.output),
+                                              .on_errors = gather_in(result.errors)}));
+  if (!is_too_much) return result;
+  return ResourceExhausted(
+      "the command was killed for writing over {}; start it, and read its streams",
+      FormatSize(kMaxGathered));
+}
+
+}  // namespace kvmcore
