@@ -1,0 +1,21 @@
+#include "control/agent_route.h"
+
+#include "devices/vsock/vsock.h"
+#include "machine/vsock_call.h"
+
+namespace kvmcore::control {
+
+absl::StatusOr<Answer> DialAgent(Instance& instance, Fields& body) {
+  RETURN_IF_ERROR(body.Finish());
+  Machine& machine = *instance.machine();
+  if (!machine.config().vsock.value_or(VsockConfig()).has_agent) {
+    return FailedPrecondition("the guest has no agent; start it with vmm run --root");
+  }
+  if (machine.state() == MachineState::kStopped) return FailedPrecondition("the guest has stopped");
+  if (machine.state() == MachineState::kPaused) return FailedPrecondition("the guest is paused");
+  Answer answer = {.body = "{}"};
+  ASSIGN_OR_RETURN(answer.descriptors.emplace_back(), DialVsock(machine, vsock::kAgentPort));
+  return answer;
+}
+
+}  // namespace kvmcore::control

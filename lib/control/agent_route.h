@@ -1,0 +1,14 @@
+// The route by which `vmm exec` and `vmm cp` reach a guest's agent.
+#pragma once
+
+#include "control/route.h"
+
+namespace kvmcore::control {
+
+// The answer has a socket as from `DialVsock`, so a guest that is slow holds up no other request.
+absl::StatusOr<Answer> DialAgent(Instance& instance, Fields& body);
+
+// The client's end.
+absl::StatusOr<Fd> DialAgentThrough(const std::filesystem::path& socket);
+
+}  // namespace kvmcore::control
