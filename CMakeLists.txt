@@ -23,6 +23,7 @@ include(cmake/warnings.cmake)
 include(cmake/sanitizers.cmake)
 include(third_party/dependencies.cmake)
 
+add_subdirectory(agent)
 add_subdirectory(lib)
 if(KVMCORE_BUILD_VMM)
   add_subdirectory(vmm)

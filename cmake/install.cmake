@@ -7,6 +7,10 @@ install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 if(KVMCORE_BUILD_VMM)
   install(TARGETS vmm)
+  if(TARGET firecracker)  # Not in PATH, where the real one may be.
+    install(TARGETS firecracker DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/kvmcore)
+    install(FILES $<TARGET_FILE_DIR:firecracker>/jailer DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/kvmcore)
+  endif()
   install(FILES vmm/vmm.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
   install(FILES vmm/completion.bash RENAME vmm
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

@@ -15,4 +15,7 @@ if(KVMCORE_ARCH STREQUAL arm64)
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
 endif()
 list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS   # For stores and TLS, and for sandboxes.
+    "libcurl4, libssl3, cpio, e2fsprogs, kmod, libarchive13, skopeo, squashfs-tools-ng, xz-utils")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "virtiofsd | qemu-system-common")
 include(CPack)

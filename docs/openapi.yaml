@@ -52,14 +52,55 @@ paths:
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Drive"}}}}
       responses: *done
     patch:
-      summary: After the start, gives a disk another image, or the same one at its present size.
-      requestBody: {content: {application/json: {schema: {type: object, required: [drive_id], properties: {drive_id: *id, path_on_host: &text {type: string}}}}}}
+      summary: After the start, gives a disk another image, or the same one at its present size, or changes the buckets that are given.
+      requestBody: {content: {application/json: {schema: {type: object, required: [drive_id], properties: {drive_id: *id, path_on_host: &text {type: string}, rate_limiter: &limiter {$ref: "#/components/schemas/RateLimiter"}}}}}}
       responses: *done
   /network-interfaces/{iface_id}:
     parameters: [{name: iface_id, in: path, required: true, schema: *id}]
     put:
       summary: Before the start, adds or replaces a card on a tap.
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/NetworkInterface"}}}}
+      responses: *done
+    patch:
+      summary: After the start, changes the buckets that are given.
+      requestBody: {content: {application/json: {schema: {type: object, required: [iface_id], properties: {iface_id: *id, rx_rate_limiter: *limiter, tx_rate_limiter: *limiter}}}}}
+      responses: *done
+  /mmds/config:
+    put:
+      summary: Before the start, puts the metadata service in some cards.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/MmdsConfig"}}}}
+      responses: *done
+  /mmds:
+    get:
+      summary: The metadata.
+      responses: {"200": {description: OK, content: {application/json: {schema: {}}}}, "400": *fault}
+    put:
+      summary: Replaces it with any JSON.
+      requestBody: {content: {application/json: {schema: {}}}}
+      responses: *done
+    patch:
+      summary: Merges a patch into it, as RFC 7396 has it.
+      requestBody: {content: {application/json: {schema: {}}}}
+      responses: *done
+  /pmem/{id}:
+    parameters: [{name: id, in: path, required: true, schema: *id}]
+    put:
+      summary: Before the start, adds or replaces persistent memory.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Pmem"}}}}
+      responses: *done
+    patch:
+      summary: After the start, changes the buckets that are given.
+      requestBody: {content: {application/json: {schema: {type: object, required: [id], properties: {id: *id, rate_limiter: *limiter}}}}}
+      responses: *done
+  /cpu-config:
+    put:
+      summary: Before the start, modifies the CPU, in the place of any static template.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/CpuConfig"}}}}
+      responses: *done
+  /serial:
+    put:
+      summary: Before the start, sends the console's output to a file, or limits it.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {serial_out_path: *text, rate_limiter: &bucket {$ref: "#/components/schemas/TokenBucket"}}}}}}
       responses: *done
   /vsock:
     put:
@@ -69,6 +110,7 @@ paths:
   /entropy:
     put:
       summary: Before the start, adds the entropy device.
+      requestBody: {content: {application/json: {schema: &entropy {type: object, nullable: true, properties: {rate_limiter: *limiter}}}}}
       responses: *done
   /balloon:
     get:
@@ -89,6 +131,19 @@ paths:
     patch:
       summary: After the start, changes how often the guest is asked for them.
       requestBody: {content: {application/json: {schema: {type: object, required: [stats_polling_interval_s], properties: {stats_polling_interval_s: *count}}}}}
+      responses: *done
+  /balloon/hinting/start:
+    patch:
+      summary: After the start, has the guest name its free pages.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {acknowledge_on_stop: {type: boolean, default: true}}}}}}
+      responses: *done
+  /balloon/hinting/status:
+    get:
+      summary: After the start, the latest command of each side.
+      responses: {"200": {description: OK, content: {application/json: {schema: {type: object, properties: {host_cmd: *count, guest_cmd: {type: integer, nullable: true}}}}}}, "400": *fault}
+  /balloon/hinting/stop:
+    patch:
+      summary: After the start, gives the guest those pages back.
       responses: *done
   /hotplug/memory:
     get:
@@ -137,6 +192,7 @@ paths:
                 mem_file_path: *text
                 mem_backend: {type: object, required: [backend_type, backend_path], properties: {backend_type: {type: string, enum: [File, Uffd]}, backend_path: *text}}
                 resume_vm: {type: boolean}
+                clock_realtime: {type: boolean}
                 huge_pages: {type: string, enum: [Snapshot, None]}
                 track_dirty_pages: {type: boolean}
                 enable_diff_snapshots: {type: boolean, deprecated: true}
@@ -159,6 +215,22 @@ paths:
     put:
       summary: After the start, captures the guest for `vmm fork`. The descriptors of its files come first, attached to responses of status 102.
       responses: {"200": {description: The list of those files. Its form may change from one release to the next.}, "400": *fault}
+  /kvmcore/agent:
+    put:
+      summary: After the start, calls a sandbox's agent. A socket comes first, attached to a response of status 102. It gives a line once the agent has answered, or else closes.
+      responses: {"200": {description: An empty object.}, "400": *fault}
+  /kvmcore/migration:
+    put:
+      summary: After the start, moves the guest over the connected socket that comes as SCM_RIGHTS with the request's first bytes. After an interruption, it finishes that move.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {max_pause_ms: *count, post_copy: {type: boolean}, patience_ms: *count}}}}}
+      responses: &migration {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Migration"}}}}, "400": *fault}
+    get:
+      summary: After the start, how far the latest migration has got.
+      responses: *migration
+    delete:
+      summary: Cancels the migration that is under way, unless it has handed the guest over. With take_back, resumes a guest whose move has failed after that.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {take_back: {type: boolean}}}}}}
+      responses: *done
   /kvmcore/config:
     put:
       summary: Before the start, sets what only kvmcore has.
@@ -183,6 +255,18 @@ components:
       description: Refused. Nothing has changed.
       content: {application/json: {schema: {type: object, properties: {fault_message: *text}}}}
   schemas:
+    Migration:
+      type: object
+      properties:
+        stage: {type: string, enum: [none, checking, copying, handing-over, post-copy, interrupted, done, failed]}
+        incoming: {type: boolean}
+        handed_over: {type: boolean}
+        post_copy: {type: boolean}
+        rounds: *count
+        moved_bytes: *count
+        left_bytes: *count
+        cpu_percent: *count
+        pause_us: *count
     InstanceInfo:
       type: object
       properties: {app_name: *text, id: *text, vmm_version: *text, state: {type: string, enum: [Not started, Running, Paused]}}
@@ -200,17 +284,20 @@ components:
         mem_size_mib: {type: integer, minimum: 2, maximum: 4194304}
         track_dirty_pages: &flag {type: boolean}
         huge_pages: {type: string, enum: [None, Transparent, 2M]}
-        smt: {type: boolean, enum: [false]}
+        smt: *flag
+        cpu_template: {type: string, enum: [None, C3, T2, T2S, T2CL, T2A, V1N1]}
     BootSource:
       type: object
       required: [kernel_image_path]
       properties: {kernel_image_path: *text, initrd_path: &optional {type: string, nullable: true}, boot_args: *optional}
     Drive:
       type: object
-      required: [drive_id, is_root_device, path_on_host]
+      required: [drive_id, is_root_device]
       properties:
         drive_id: *id
-        path_on_host: *text
+        path_on_host: *optional
+        socket: *optional
+        rate_limiter: *limiter
         is_root_device: *flag
         is_read_only: *flag
         partuuid: *optional
@@ -219,7 +306,42 @@ components:
     NetworkInterface:
       type: object
       required: [iface_id, host_dev_name]
-      properties: {iface_id: *id, host_dev_name: *text, guest_mac: *optional}
+      properties: {iface_id: *id, host_dev_name: *text, guest_mac: *optional, mtu: *count, rx_rate_limiter: *limiter, tx_rate_limiter: *limiter}
+    TokenBucket:
+      type: object
+      nullable: true
+      required: [size, refill_time]
+      properties: {size: *count, refill_time: *count, one_time_burst: *count}
+    RateLimiter:
+      type: object
+      nullable: true
+      properties: {bandwidth: *bucket, ops: *bucket}
+    MmdsConfig:
+      type: object
+      nullable: true
+      required: [network_interfaces]
+      properties: {network_interfaces: {type: array, items: *id}, version: {type: string, enum: [V1, V2]}, ipv4_address: *text, imds_compat: *flag}
+    Pmem:
+      type: object
+      required: [id, path_on_host]
+      properties: {id: *id, path_on_host: *text, root_device: *flag, read_only: *flag, rate_limiter: *limiter}
+    CpuConfig:
+      type: object
+      properties:
+        cpuid_modifiers:
+          type: array
+          items:
+            type: object
+            required: [leaf, subleaf]
+            properties:
+              leaf: *text
+              subleaf: *text
+              flags: *count
+              modifiers: {type: array, items: {type: object, required: [register, bitmap], properties: {register: {type: string, enum: [eax, ebx, ecx, edx]}, bitmap: *text}}}
+        msr_modifiers: &modifiers {type: array, items: {type: object, required: [addr, bitmap], properties: {addr: *text, bitmap: *text}}}
+        reg_modifiers: *modifiers
+        vcpu_features: {type: array, items: {type: object, required: [bitmap], properties: {index: *count, bitmap: *text}}}
+        kvm_capabilities: {type: array, items: *text}
     Vsock:
       type: object
       nullable: true
@@ -229,7 +351,7 @@ components:
       type: object
       nullable: true
       required: [amount_mib, deflate_on_oom]
-      properties: {amount_mib: *count, deflate_on_oom: *flag, free_page_reporting: *flag, stats_polling_interval_s: *count}
+      properties: {amount_mib: *count, deflate_on_oom: *flag, free_page_reporting: *flag, free_page_hinting: *flag, stats_polling_interval_s: *count}
     Hotplug:
       type: object
       nullable: true
@@ -242,6 +364,7 @@ components:
         level: {type: string, enum: ["Off", Error, Warning, Info, Debug, Trace]}
         show_level: *flag
         show_log_origin: *flag
+        module: *text
     Metrics:
       type: object
       required: [metrics_path]
@@ -272,7 +395,10 @@ components:
         drives: {type: array, items: {$ref: "#/components/schemas/Drive"}}
         network-interfaces: {type: array, items: {$ref: "#/components/schemas/NetworkInterface"}}
         vsock: {$ref: "#/components/schemas/Vsock"}
-        entropy: {type: object, nullable: true}
+        entropy: *entropy
+        mmds-config: {$ref: "#/components/schemas/MmdsConfig"}
+        pmem: {type: array, items: {$ref: "#/components/schemas/Pmem"}}
+        cpu-config: {oneOf: [*text, {$ref: "#/components/schemas/CpuConfig"}]}
         balloon: *balloon
         memory-hotplug: *hotplug
         logger: {$ref: "#/components/schemas/Logger"}

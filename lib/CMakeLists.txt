@@ -18,7 +18,7 @@ file(CONFIGURE OUTPUT generated/kinds_generated.h CONTENT "${kind_includes}")
 kvmcore_glob(sources *.cc)
 # These parts run once or seldom, and are compiled for size: each page of a program slows its start.
 set(cold ${sources})
-list(FILTER cold INCLUDE REGEX "^(arch|boot|confine|control|machine)/")
+list(FILTER cold INCLUDE REGEX "^(arch|boot|confine|control|devices/metadata|machine|migration|sandbox|store)/")
 list(REMOVE_ITEM sources ${cold})
 add_library(kvmcore_cold OBJECT ${cold})
 add_library(kvmcore STATIC ${sources})
@@ -33,7 +33,8 @@ foreach(target kvmcore kvmcore_cold)
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE .)
-  target_include_directories(${target} SYSTEM PRIVATE ${slirp_INCLUDE_DIRS})  # It is loaded on demand.
+  target_include_directories(${target} SYSTEM PRIVATE  # These are loaded on demand.
+    ${libarchive_INCLUDE_DIRS} ${libcurl_INCLUDE_DIRS} ${libssl_INCLUDE_DIRS} ${slirp_INCLUDE_DIRS})
   add_dependencies(${target} kvmcore_schema)
   target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated ${FLATBUFFERS_INCLUDE_DIR})
   target_precompile_headers(${target} PRIVATE <absl/status/statusor.h> <fmt/core.h> <filesystem> <thread>)
@@ -54,6 +55,16 @@ target_compile_options(kvmcore_cold PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_definitions(kvmcore_cold PRIVATE KVMCORE_VERSION="${PROJECT_VERSION}")
 
 target_sources(kvmcore PRIVATE $<TARGET_OBJECTS:kvmcore_cold>)
+
+# The library carries the guest's agent, so that nothing has to find its file.
+set(agent_program ${CMAKE_CURRENT_BINARY_DIR}/generated/agent_program.cc)
+file(GENERATE OUTPUT ${agent_program} INPUT ${PROJECT_SOURCE_DIR}/cmake/agent_program.cc.in)
+add_custom_command(OUTPUT agent.stamp DEPENDS kvmcore-agent COMMAND ${CMAKE_COMMAND} -E touch agent.stamp)
+add_library(kvmcore_agent_program OBJECT ${agent_program})
+set_target_properties(kvmcore_agent_program PROPERTIES UNITY_BUILD OFF POSITION_INDEPENDENT_CODE ON)
+set_source_files_properties(${agent_program} PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/agent.stamp)
+target_sources(kvmcore PRIVATE $<TARGET_OBJECTS:kvmcore_agent_program>)
+
 if(KVMCORE_ARCH STREQUAL arm64)
   target_link_libraries(kvmcore PRIVATE fdt)
   set(pkgconfig_libs -lfdt PARENT_SCOPE)

@@ -8,7 +8,7 @@
 #include "json_output.h"
 #include "kvmcore/cache/cache.h"
 #include "progress_line.h"
-#include "snapshot_commands.h"
+#include "store/store_commands.h"
 
 namespace vmm {
 namespace {
@@ -53,9 +53,12 @@ int ShowContents(const absl::StatusOr<kvmcore::CacheContents>& contents, bool js
 
 absl::StatusOr<kvmcore::CacheContents> Warm(const SnapshotName& name,
                                             const kvmcore::CacheOptions& cache) {
-  ProgressLine line("warming");
-  const absl::StatusOr<kvmcore::Snapshot> snapshot = kvmcore::Snapshot::Open(name.files());
+  const absl::StatusOr<kvmcore::Snapshot> snapshot =
+      name.is_stored() ? FetchWhole(name) : name.Open();
   if (!snapshot.ok()) return snapshot.status();
+  const bool wants_only_the_disk = name.is_stored() && cache.size == 0;
+  if (wants_only_the_disk) return kvmcore::ListCache(cache);
+  ProgressLine line("warming");
   if (absl::Status warmed = snapshot->Warm(cache, std::ref(line)); !warmed.ok()) return warmed;
   return kvmcore::ListCache(cache);
 }
@@ -89,22 +92,32 @@ void AddCache(CLI::App& app, int& status) {
     kvmcore::CacheOptions cache;
     SnapshotName name;
     bool json = false;
+    bool of_stores = false;
   };
   const auto flags = std::make_shared<Flags>();
   CLI::App& cache = *app.add_subcommand("cache", "Manage the page cache, which clones share")
                          ->require_subcommand(1);
   AddCacheFlags(cache, flags->cache);
-  const auto add = [&](const char* verb, const char* help, auto act) {
+  const auto add = [&](const char* verb, const char* help, int (*act)(const Flags&)) {
     CLI::App* command = cache.add_subcommand(verb, help)->fallthrough();
     command->add_flag("--json", flags->json, "Print JSON");
-    return command->callback(
-        [flags, act, &status] { status = ShowContents(act(*flags), flags->json); });
+    return command->callback([flags, act, &status] { status = act(*flags); });
   };
-  add("list", "Say what it holds", [](const Flags& given) { return ListCache(given.cache); });
-  add("drop", "Give up all that no guest is using",
-      [](const Flags& given) { return DropCache(given.cache); });
-  CLI::App* warm = add("warm", "Put a snapshot in it",
-                       [](const Flags& given) { return Warm(given.name, given.cache); });
+  CLI::App* list = add("list", "Say what it holds", [](const Flags& given) {
+    if (given.of_stores) return ShowStoreCache(given.name.store, /*drop=*/false, given.json);
+    return ShowContents(ListCache(given.cache), given.json);
+  });
+  CLI::App* drop = add("drop", "Give up all that no guest is using", [](const Flags& given) {
+    if (given.of_stores) return ShowStoreCache(given.name.store, /*drop=*/true, given.json);
+    return ShowContents(DropCache(given.cache), given.json);
+  });
+  for (CLI::App* command : {list, drop}) {
+    command->add_flag("--stores", flags->of_stores, "Mean the cache on disk of stores' chunks");
+    AddStoreFlags(*command, flags->name.store);
+  }
+  CLI::App* warm = add("warm", "Put a snapshot in it", [](const Flags& given) {
+    return ShowContents(Warm(given.name, given.cache), given.json);
+  });
   AddSnapshotName(*warm, flags->name);
 }
 

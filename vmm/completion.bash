@@ -4,7 +4,7 @@ _vmm() {
   local word help command=("${1/#\~/$HOME}") subcommands
   help=$("${command[@]}" --help 2>/dev/null)
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}" ''; do
-    subcommands=$(sed -n '/^Subcommands:/,/^$/ s/^  \([a-z0-9]\+\) .*/\1/p' <<<"$help")
+    subcommands=$(sed -n '/^Subcommands:/,/^$/ s/^  \([a-z0-9-]\+\) .*/\1/p' <<<"$help")
     [[ $word && $'\n'$subcommands$'\n' == *$'\n'"$word"$'\n'* ]] || continue
     command+=("$word")
     help=$("${command[@]}" --help 2>/dev/null)

@@ -57,8 +57,11 @@ void AddCtl(CLI::App& app, int& status) {
   add("resume", "Let them run",
       [] { return ControlRequest{"PATCH", "/vm", R"({"state": "Resumed"})"}; });
   add("stop", "End the run at once", [] { return ControlRequest{"PUT", "/kvmcore/stop"}; });
-  add("cancel", "End the save or the fork that is under way",
+  add("cancel", "End the save, the fork or the migration that is under way",
       [] { return ControlRequest{"DELETE", "/kvmcore/snapshot"}; });
+  add("take-back",
+      "Resume a guest whose migration failed after the hand-over; end the target first",
+      [] { return ControlRequest{"DELETE", "/kvmcore/migration", R"({"take_back": true})"}; });
   add("resize", "Ask the guest to have this much hot-plugged memory",
       [flags] {
         if (flags->size % 1_MiB != 0)
@@ -78,6 +81,7 @@ void AddCtl(CLI::App& app, int& status) {
       ->transform(Size(kvmcore::kMinMemoryLimit, kvmcore::kMaxMemory))
       ->required();
   AddCtlSnapshot(ctl, {flags, &flags->socket}, status);
+  AddCtlMigrate(ctl, {flags, &flags->socket}, status);
   AddStats(ctl, {flags, &flags->socket}, status);
 }
 

@@ -77,7 +77,7 @@ void AddCtlSnapshot(CLI::App& ctl, const std::shared_ptr<const std::string>& soc
   const auto flags = std::make_shared<SnapshotFlags>();
   CLI::App& snapshot =
       *ctl.add_subcommand("snapshot", "Save the guest, which then goes on")->fallthrough();
-  snapshot.add_option("DIR", flags->directory)->check(FileName())->required();
+  snapshot.add_option("DIR", flags->directory)->check(NotAUrl())->required();
   snapshot.add_flag("--live", flags->live, "While it runs, holding it only for its last changes");
   snapshot.add_flag("--diff", flags->diff,
                     "Only what has changed since its last snapshot or restore");

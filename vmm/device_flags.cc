@@ -17,6 +17,10 @@ void AddFlagOf(const kvmcore::ListedKind& kind, CLI::App& app, kvmcore::MachineC
 
   if (flag.value_name.empty()) {
     app.add_flag_callback(flag.name, std::bind_front(add_one, ""), flag.help);
+  } else if (flag.value_is_optional) {
+    app.add_option_function<std::string>(flag.name, add_one, flag.help)
+        ->type_name(flag.value_name)
+        ->expected(0, 1);
   } else if (kind.is_repeatable()) {
     app.add_option_function<std::vector<std::string>>(flag.name, add_each, flag.help)
         ->type_name(flag.value_name)

@@ -24,6 +24,7 @@ void PrintHostJson(const kvmcore::HostReport& host) {
     report["kvm"]["max_vcpus"] = host.max_vcpus;
     report["kvm"]["max_slots"] = host.max_slots;
   }
+  if (!host.cpu_baseline.empty()) report["cpu_baseline"] = host.cpu_baseline;
   fmt::print("{}\n", report.dump(2));
 }
 
@@ -45,6 +46,7 @@ void PrintHostText(const kvmcore::HostReport& host) {
   }
   row("userfaultfd", describe(host.userfaultfd));
   row("Landlock", describe(host.landlock));
+  if (!host.cpu_baseline.empty()) row("CPU baseline", host.cpu_baseline);
 }
 
 }  // namespace

@@ -11,22 +11,38 @@
 
 #include "kvmcore/base/units.h"
 #include "kvmcore/control/control.h"
+#include "program_name.h"
+#include "snapshot_name.h"
 
 namespace vmm {
 
+// The words after `--`. CLI11 would take some for its own, such as "[a,b]".
+using CommandWords = std::vector<std::string>;
+
 // Each adds a subcommand that leaves its exit status in `status`.
-void AddApi(CLI::App& app, int& status);
+void AddApi(CLI::App& app, ProgramName name, int& status);
+// For the jailer, `app` itself gets the flags.
+void AddJail(CLI::App& app, ProgramName name, const CommandWords& words, int& status);
 void AddCache(CLI::App& app, int& status);
 void AddCtl(CLI::App& app, int& status);
-void AddRun(CLI::App& app, int& status);
-void AddRestore(CLI::App& app, int& status);
-void AddFork(CLI::App& app, int& status);
+void AddRun(CLI::App& app, const CommandWords& words, int& status);
+void AddRestore(CLI::App& app, const CommandWords& words, int& status);
+void AddFork(CLI::App& app, const CommandWords& words, int& status);
+void AddExec(CLI::App& app, const CommandWords& words, int& status);
+void AddCopy(CLI::App& app, int& status);
+void AddSetUp(CLI::App& app, int& status);
+void AddReceive(CLI::App& app, int& status);
+void AddCtlMigrate(CLI::App& ctl, const std::shared_ptr<const std::string>& socket, int& status);
 void AddCtlSnapshot(CLI::App& ctl, const std::shared_ptr<const std::string>& socket, int& status);
 void AddSnapshot(CLI::App& app, int& status);
+void AddStoreCommands(CLI::App& snapshot, int& status);
 void AddSim(CLI::App& app, int& status);
 
-struct SnapshotName;
 void AddSnapshotName(CLI::App& app, SnapshotName& name);
+void AddStoreFlags(CLI::App& app, kvmcore::StoreOptions& options);
+// For a snapshot that may be in a store, and for one that must not be.
+CLI::Validator PathOrUrl();
+CLI::Validator NotAUrl();
 
 // Turns a size as people write it into a count of bytes.
 inline CLI::Validator Size(uint64_t least, uint64_t most) {
@@ -59,6 +75,7 @@ inline CLI::Validator Count(uint32_t least, uint32_t most) {
 void AddConfinement(CLI::App& app, kvmcore::ControlOptions& options);
 // Under --allow-dir, also allows what another flag has named.
 void AllowNamedFile(const std::filesystem::path& path, kvmcore::ControlOptions& options);
+void AddCpuBaseline(CLI::App& app, kvmcore::MachineConfig& config);
 void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options);
 
 void AddCacheFlags(CLI::App& app, kvmcore::CacheOptions& cache);

@@ -15,6 +15,7 @@ struct LogFlags {
 void AddLogFlags(CLI::App& app, LogFlags& flags);
 
 // As `Run`, but opens the log and the metrics before `launch` is called.
-int RunLogged(const LogFlags& flags, kvmcore::ControlOptions options, const Launch& launch);
+int RunLogged(const LogFlags& flags, kvmcore::ControlOptions options, const Launch& launch,
+              RunExtras extras = {});
 
 }  // namespace vmm

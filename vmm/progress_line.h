@@ -24,9 +24,12 @@ class ProgressLine {
   static bool visible() { return isatty(STDERR_FILENO) != 0; }
 
   void operator()(uint64_t done, uint64_t total) {
-    const std::string line = done >= total ? ""
-                                           : fmt::format("{}: {}% of {}", verb_, done * 100 / total,
-                                                         kvmcore::FormatSize(total));
+    Show(done >= total ? ""
+                       : fmt::format("{}% of {}", done * 100 / total, kvmcore::FormatSize(total)));
+  }
+
+  void Show(const std::string& news) {
+    const std::string line = news.empty() ? "" : verb_ + ": " + news;
     if (std::exchange(shown_, line) != line && visible())
       std::fputs(fmt::format("\r\x1b[K{}", line).c_str(), stderr);
   }

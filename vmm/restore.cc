@@ -25,9 +25,10 @@ absl::Status StartFrom(const kvmcore::Snapshot& snapshot, bool eager, kvmcore::C
 
 }  // namespace
 
-absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
+absl::Status StartSavedGuest(const SnapshotName::Opener& open, bool eager,
                              kvmcore::Control& control) {
-  const absl::StatusOr<kvmcore::Snapshot> snapshot = kvmcore::Snapshot::Open(files);
+  const absl::StatusOr<kvmcore::Snapshot> snapshot = open(control.config());
+  if (absl::IsCancelled(snapshot.status())) return absl::OkStatus();  // We have been told to stop.
   return snapshot.ok() ? StartFrom(*snapshot, eager, control) : snapshot.status();
 }
 

@@ -1,7 +1,10 @@
 // The flags of the subcommands that run a guest.
+#include "base/status.h"
 #include "device_flags.h"
 #include "flags.h"
 #include "log_flags.h"
+#include "receive.h"
+#include "sandbox/sandbox_run.h"
 #include "snapshot_commands.h"
 
 namespace vmm {
@@ -9,14 +12,16 @@ namespace {
 
 // What the host supplies, to a guest that boots and to one that is restored.
 struct HostSide {
-  int Run(const Launch& launch) {
+  int Run(const Launch& launch, std::unique_ptr<Errand> errand) {
     UseCache(cache, options);
-    return RunLogged(log, options, launch);
+    return RunLogged(log, options, launch,
+                     {.errand = std::move(errand), .detached = std::move(detached)});
   }
 
   kvmcore::ControlOptions options;
   kvmcore::CacheOptions cache;
   LogFlags log;
+  std::optional<Detached> detached;
 };
 
 void AddHostSide(CLI::App& run, HostSide& host, const char* socket_flag = "--api-sock") {
@@ -38,6 +43,58 @@ void AddHostSide(CLI::App& run, HostSide& host, const char* socket_flag = "--api
       ->needs(limit);
   AddCacheFlags(run, host.cache);
   AddLogFlags(run, host.log);
+}
+
+// The parser acts on it before it calls the subcommand, and so before there is any thread.
+void AddDetach(CLI::App& app, HostSide& host, const char* socket_flag = "--api-sock") {
+  const auto detach = [&host] {
+    absl::StatusOr<Detached> detached = Detached::Begin();
+    if (!detached.ok()) std::exit(Fail(detached.status()));
+    host.detached = *std::move(detached);
+  };
+  app.add_flag_callback("-d,--detach", detach, "Go on in the background once the API answers")
+      ->needs(socket_flag);
+}
+
+// For a guest that is restored or forked.
+struct CloneFlags {
+  void AddTo(CLI::App& app) {
+    AddIdentityFlags(app, identity);
+    of_the_command = AddCommandFlags(app, command);
+  }
+
+  std::unique_ptr<Errand> ErrandFor(const CommandWords& words) {
+    for (const CLI::Option* option : of_the_command) {
+      if (words.empty() && option->count() != 0)
+        throw CLI::RequiresError(option->get_name(), "a command after --");
+    }
+    command.command.arguments = words;
+    return std::make_unique<SandboxRun>(identity, command);
+  }
+
+  kvmcore::CloneIdentity identity;
+  CommandFlags command;
+  std::vector<CLI::Option*> of_the_command;
+};
+
+// For a sandbox that was started elsewhere, if --root was given.
+absl::Status PutRootDisksFirst(const kvmcore::SandboxConfig& sandbox,
+                               kvmcore::MachineConfig& config) {
+  if (sandbox.root.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto first, kvmcore::sandbox::RootDisksFor(sandbox));
+  config.disks.insert(config.disks.begin(), first.begin(), first.end());
+  return absl::OkStatus();
+}
+
+absl::Status BootGuest(kvmcore::Control& control) {
+  auto machine = kvmcore::Machine::Create(control.config());
+  return machine.ok() ? control.Start(*std::move(machine)) : machine.status();
+}
+
+int BootSandbox(HostSide& host, const RootFlags& root, const CommandFlags& command) {
+  if (host.options.restartable) throw CLI::ExcludesError("--root", "--on-reboot restart");
+  auto run = SandboxRun::ToBoot(root, command, host.options);
+  return run.ok() ? host.Run(BootGuest, *std::move(run)) : Fail(run.status());
 }
 
 }  // namespace
@@ -63,21 +120,31 @@ void AllowNamedFile(const std::filesystem::path& path, kvmcore::ControlOptions& 
   if (!missing) options.directories.push_back(real);
 }
 
+void AddCpuBaseline(CLI::App& app, kvmcore::MachineConfig& config) {
+  app.add_option(
+         "--cpu-baseline", config.cpu_baselines,
+         "Hide the CPU features that a host lacks, as its vmm doctor lists them; repeatable")
+      ->type_name("FEATURES")
+      ->allow_extra_args(false);
+}
+
 void AddOnReboot(CLI::App& app, kvmcore::ControlOptions& options) {
   AddChoice(app, "--on-reboot", options.restartable,
             std::map<std::string, bool>{{"exit", false}, {"restart", true}},
             "What the guest's reboot does (default exit)");
 }
 
-void AddRun(CLI::App& app, int& status) {
+void AddRun(CLI::App& app, const CommandWords& words, int& status) {
   const auto host = std::make_shared<HostSide>();
   kvmcore::MachineConfig* config = &host->options.machine;
-  CLI::App& run = *app.add_subcommand("run", "Boot a guest, with its console on this terminal");
-  run.footer("On a terminal, Ctrl-] ends the run.");
+  CLI::App& run =
+      *app.add_subcommand("run", "Boot a kernel to its console, or run a command in an image");
+  run.footer(
+      "With --root, a command follows --, and its streams and exit status are this one's. "
+      "Otherwise, on a terminal, Ctrl-] ends the run.");
   run.add_option("--kernel", config->kernel, "A bzImage or ELF kernel; on arm64, an Image")
       ->type_name("FILE")
-      ->check(FileName())
-      ->required();
+      ->check(FileName());
   run.add_option("--initrd", config->initrd, "An initial RAM disk")
       ->type_name("FILE")
       ->check(FileName());
@@ -91,6 +158,7 @@ void AddRun(CLI::App& app, int& status) {
       ->type_name("SIZE")
       ->transform(Size(kvmcore::kMinMemory, kvmcore::kMaxMemory));
   AddHostSide(run, *host);
+  AddDetach(run, *host);
   run.add_flag_callback(
       "--no-async-faults", [config] { config->async_page_faults = false; },
       "Do not let the guest run other tasks while one waits for a page");
@@ -104,36 +172,65 @@ void AddRun(CLI::App& app, int& status) {
                                                       {"mmio", kvmcore::Transport::kMmio}},
             "Of the devices (default pci, or mmio with pci=off in --cmdline)");
   AddOnReboot(run, host->options);
+  AddCpuBaseline(run, *config);
   run.add_flag("--allow-software-kvm", config->allow_software_kvm,
                "Try Linux even on a KVM with no VMX or SVM behind it");
-  run.callback([host, &status] {
-    status = host->Run([](kvmcore::Control& control) {
-      auto machine = kvmcore::Machine::Create(control.config());
-      return machine.ok() ? control.Start(*std::move(machine)) : machine.status();
-    });
+  const auto root = std::make_shared<RootFlags>();
+  const auto command = std::make_shared<CommandFlags>();
+  CLI::Option* image = AddRootFlags(run, *root);
+  for (CLI::Option* option : AddCommandFlags(run, *command)) option->needs(image);
+  run.callback([=, &status] {
+    command->command.arguments = words;
+    if (image->count() != 0) {
+      status = BootSandbox(*host, *root, *command);
+      return;
+    }
+    if (config->kernel.empty()) throw CLI::RequiredError("--root or --kernel");
+    if (!words.empty()) throw CLI::RequiresError("A command", "--root");
+    status = host->Run(BootGuest, CloneFlags().ErrandFor({}));
   });
 }
 
-void AddRestore(CLI::App& app, int& status) {
+void AddRestore(CLI::App& app, const CommandWords& words, int& status) {
   const auto host = std::make_shared<HostSide>();
   const auto name = std::make_shared<SnapshotName>();
   CLI::App& restore = *app.add_subcommand(
       "restore", "Start a saved guest, whose memory is loaded as it is touched");
-  restore.footer("--disk, --net and --vsock take the places of the saved ones, in order.");
+  restore.footer(
+      "--disk, --net and --vsock take the places of the saved ones, in order. A sandbox's clone "
+      "runs the command that follows --, and ends.");
   AddSnapshotName(restore, *name);
   AddHostSide(restore, *host);
+  AddDetach(restore, *host);
   AddRebindingFlags(restore, host->options.machine);
   const CLI::Option* eager =
       restore.add_flag("--eager")->description("Load all memory first")->excludes("--memory-limit");
+  const auto clone = std::make_shared<CloneFlags>();
+  clone->AddTo(restore);
+  const auto sandbox = std::make_shared<kvmcore::SandboxConfig>();
+  AddImageFlags(restore, *sandbox);
+  // One whose name begins with a hyphen is given after `--` too.
+  restore.get_option("DIR")->required(words.empty());
   restore.callback([=, &status] {
-    AllowNamedFile(name->path, host->options);
-    AllowNamedFile(name->memory_file, host->options);
+    CommandWords command = words;
+    if (name->path.empty()) {
+      name->path = command.front();
+      command.erase(command.begin());
+    }
+    std::unique_ptr<Errand> errand = clone->ErrandFor(command);
+    const bool is_eager = eager->count() != 0;
+    const absl::Status found = PutRootDisksFirst(*sandbox, host->options.machine);
+    const auto open = found.ok() ? name->PrepareForGuest(is_eager, host->options) : found;
+    if (!open.ok()) {
+      status = Fail(open.status());
+      return;
+    }
     // `Run` confines the process, has the guest started, and then attends it until it ends.
-    status = host->Run(std::bind_front(StartSavedGuest, name->files(), eager->count() != 0));
+    status = host->Run(std::bind_front(StartSavedGuest, *open, is_eager), std::move(errand));
   });
 }
 
-void AddFork(CLI::App& app, int& status) {
+void AddFork(CLI::App& app, const CommandWords& words, int& status) {
   const auto host = std::make_shared<HostSide>();
   const auto parent = std::make_shared<std::filesystem::path>();
   CLI::App& fork = *app.add_subcommand("fork", "Become a copy of a running guest, which goes on");
@@ -145,8 +242,52 @@ void AddFork(CLI::App& app, int& status) {
       ->check(FileName())
       ->required();
   AddHostSide(fork, *host, "--child-api-sock");
+  AddDetach(fork, *host, "--child-api-sock");
   AddRebindingFlags(fork, host->options.machine);
-  fork.callback([=, &status] { status = host->Run(std::bind_front(StartChild, *parent)); });
+  const auto clone = std::make_shared<CloneFlags>();
+  clone->AddTo(fork);
+  fork.callback([=, &status] {
+    status = host->Run(std::bind_front(StartChild, *parent), clone->ErrandFor(words));
+  });
+}
+
+void AddReceive(CLI::App& app, int& status) {
+  const auto host = std::make_shared<HostSide>();
+  const auto reception = std::make_shared<Reception>();
+  CLI::App& receive = *app.add_subcommand("receive", "Take in a running guest from another host");
+  receive.footer(
+      "Give --disk, --net and --vsock for each that the guest has, in order. A disk names the "
+      "image that its overlay is on, or a new file if the source writes to its image.");
+  AddLinkFlags(receive, "--listen", reception->link);
+  receive
+      .add_option("--snapshot", reception->snapshot.path,
+                  "One that the guest came from or was saved to, which then need not travel")
+      ->type_name("DIR")
+      ->check(PathOrUrl());
+  AddStoreFlags(receive, reception->snapshot.store);
+  AddHostSide(receive, *host);
+  AddRebindingFlags(receive, host->options.machine);
+  const auto sandbox = std::make_shared<kvmcore::SandboxConfig>();
+  AddImageFlags(receive, *sandbox);
+  receive.callback([=, &status] {
+    if (const absl::Status found = PutRootDisksFirst(*sandbox, host->options.machine);
+        !found.ok()) {
+      status = Fail(found);
+      return;
+    }
+    host->options.on_stop = [stop = reception->stop]() mutable { stop.request_stop(); };
+    if (const absl::Status ready = PrepareToReceive(*reception, host->options); !ready.ok()) {
+      status = Fail(ready);
+      return;
+    }
+    for (const kvmcore::DiskConfig& disk : host->options.machine.disks) {
+      std::error_code ignored;
+      const bool is_new = !disk.path.empty() && !exists(disk.path, ignored);
+      if (is_new) AllowNamedFile(absolute(disk.path, ignored).parent_path(), host->options);
+    }
+    status = host->Run(std::bind_front(StartArrivingGuest, std::ref(*reception)),
+                       CloneFlags().ErrandFor({}));
+  });
 }
 
 }  // namespace vmm

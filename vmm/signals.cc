@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "kvmcore/base/fd.h"
 
@@ -64,18 +65,23 @@ void EndSignals::DieOfInterruption() const {
   if (caught_ != SIGINT && caught_ != SIGHUP) return;
   raise(caught_);
   pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+  _exit(128 + caught_);  // Process 1, as in a jail, outlives it.
 }
 
-std::jthread EndSignals::Watch(const std::function<void()>& stop) {
-  return std::jthread([this, stop](const std::stop_token& token) {
+std::jthread EndSignals::Watch(const std::function<void()>& stop,
+                               const std::function<bool(int)>& pass_on) {
+  return std::jthread([this, stop, pass_on](const std::stop_token& token) {
     const kvmcore::Fd signals(signalfd(-1, &signals_, SFD_CLOEXEC | SFD_NONBLOCK));
     const kvmcore::Fd ended(eventfd(0, EFD_CLOEXEC));
     const std::stop_callback on_end(token, [&] { eventfd_write(ended.get(), 1); });
     std::array<pollfd, 3> ready = {
         {{signals.get(), POLLIN, 0}, {ended.get(), POLLIN, 0}, {bus_errors, POLLIN, 0}}};
+    bool is_the_first = true;
     while (signals && ended && !token.stop_requested()) {
       poll(ready.data(), ready.size(), -1);
       if (signalfd_siginfo info{}; read(signals.get(), &info, sizeof(info)) > 0) {
+        if (std::exchange(is_the_first, false) && pass_on(static_cast<int>(info.ssi_signo)))
+          continue;
         caught_ = static_cast<int>(info.ssi_signo);
         pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
         stop();

@@ -26,7 +26,10 @@ class EndSignals {
   bool lost_a_mapped_file() const { return caught_ == SIGBUS; }
 
   // Until the result goes, the first signal calls `stop`, and a second kills at once.
-  std::jthread Watch(const std::function<void()>& stop);
+  // But if `pass_on` returns true for the first, nothing else comes of that one.
+  std::jthread Watch(
+      const std::function<void()>& stop,
+      const std::function<bool(int)>& pass_on = [](int) { return false; });
 
  private:
   sigset_t signals_{};

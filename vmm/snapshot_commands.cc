@@ -6,6 +6,7 @@
 
 #include "json_output.h"
 #include "progress_line.h"
+#include "store/store_commands.h"
 
 namespace vmm {
 namespace {
@@ -17,8 +18,14 @@ using nlohmann::ordered_json;
 // As --net takes it, but for its forwarded ports.
 std::string BackendOf(const kvmcore::NetworkConfig& card) {
   if (const auto* tap = std::get_if<kvmcore::TapNetwork>(&card.backend)) return "tap=" + tap->name;
-  const bool has_loopback = std::get<kvmcore::UserNetwork>(card.backend).host_loopback;
-  return has_loopback ? "user" : "user,no-host-loopback";
+  const auto& user = std::get<kvmcore::UserNetwork>(card.backend);
+  std::string flag = user.host_loopback ? "user" : "user,no-host-loopback";
+  if (user.host_loopback && user.host_loopback_asked) flag += ",host-loopback";
+  for (const kvmcore::AllowedPeers& peers : user.allowed) {
+    flag += fmt::format(",allow={}/{}", peers.address, peers.prefix_length);
+    if (peers.port != 0) flag += fmt::format(":{}", peers.port);
+  }
+  return flag;
 }
 
 // All that a restore listens on.
@@ -32,7 +39,8 @@ std::vector<std::string> SocketsOf(const MachineConfig& config) {
                                     forward.host_port));
     }
   }
-  if (config.vsock) sockets.push_back(config.vsock->socket.native());
+  if (config.vsock && !config.vsock->socket.empty())
+    sockets.push_back(config.vsock->socket.native());
   return sockets;
 }
 
@@ -112,7 +120,7 @@ void PrintRow(const std::string& key, const ordered_json& value) {
 }  // namespace
 
 int ShowSnapshot(const SnapshotName& name, bool json) {
-  const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());
+  const absl::StatusOr<Snapshot> snapshot = name.Open();
   if (!snapshot.ok()) return Fail(snapshot.status());
   const ordered_json all = Describe(*snapshot);
   if (json) {
@@ -129,7 +137,8 @@ int ShowSnapshot(const SnapshotName& name, bool json) {
 int VerifySnapshot(const SnapshotName& name, bool json) {
   const absl::Status status = [&] {
     ProgressLine line("verifying");
-    const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());
+    if (name.is_stored()) return VerifyStored(name, std::ref(line));
+    const absl::StatusOr<Snapshot> snapshot = name.Open();
     return snapshot.ok() ? snapshot->Verify(std::ref(line)) : snapshot.status();
   }();
   if (json) PrintJson({{"intact", status.ok()}, {"problem", std::string(status.message())}});
@@ -138,7 +147,7 @@ int VerifySnapshot(const SnapshotName& name, bool json) {
 }
 
 int ExportDisk(const SnapshotName& name, const DiskExport& what) {
-  const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());
+  const absl::StatusOr<Snapshot> snapshot = name.Open();
   if (!snapshot.ok()) return Fail(snapshot.status());
   const absl::StatusOr<kvmcore::DiskConfig> disk = ChooseDisk(*snapshot, what);
   if (!disk.ok()) return Fail(disk.status());
@@ -152,7 +161,7 @@ int ExportDisk(const SnapshotName& name, const DiskExport& what) {
 int MergeSnapshot(const SnapshotName& name, const SnapshotName& to, kvmcore::MemoryFormat format) {
   const absl::Status status = [&] {
     ProgressLine line("merging");
-    const absl::StatusOr<Snapshot> snapshot = Snapshot::Open(name.files());
+    const absl::StatusOr<Snapshot> snapshot = name.Open();
     return snapshot.ok() ? snapshot->Merge(to.files(), format, std::ref(line)) : snapshot.status();
   }();
   return status.ok() ? kSuccess : Fail(status);

@@ -5,22 +5,12 @@
 #include <filesystem>
 
 #include "commands.h"
+#include "snapshot_name.h"
 
 namespace vmm {
 
-// A snapshot as users name it: by its directory, or by its two files.
-struct SnapshotName {
-  kvmcore::SnapshotFiles files() const {
-    return memory_file.empty() ? kvmcore::SnapshotFiles::In(path)
-                               : kvmcore::SnapshotFiles{path, memory_file};
-  }
-
-  std::filesystem::path path;
-  std::filesystem::path memory_file;
-};
-
 // The disks, networks and vsock socket in `control.config()` take the places of the saved ones.
-absl::Status StartSavedGuest(const kvmcore::SnapshotFiles& files, bool eager,
+absl::Status StartSavedGuest(const SnapshotName::Opener& open, bool eager,
                              kvmcore::Control& control);
 
 // The same, for a fork of the guest whose API is at `parent`.

@@ -5,18 +5,22 @@
 namespace vmm {
 
 void AddSnapshotName(CLI::App& app, SnapshotName& name) {
-  app.add_option("DIR", name.path, "The snapshot")->check(FileName())->required();
+  app.add_option("DIR", name.path, "The snapshot, or its URL in a store")
+      ->check(PathOrUrl())
+      ->required();
   app.add_option("--memory-file", name.memory_file,
                  "Its memory, if DIR is a state file from Firecracker's route")
       ->type_name("FILE")
       ->check(FileName());
+  AddStoreFlags(app, name.store);
 }
 
 void AddSnapshot(CLI::App& app, int& status) {
   const auto name = std::make_shared<SnapshotName>();
   const auto to = std::make_shared<SnapshotName>();
   CLI::App& snapshot =
-      *app.add_subcommand("snapshot", "Look at snapshots, and flatten them")->require_subcommand(1);
+      *app.add_subcommand("snapshot", "Look at snapshots, flatten them, and keep them in a store")
+           ->require_subcommand(1);
   const auto add = [&](const char* verb, const char* help, int (*act)(const SnapshotName&, bool)) {
     CLI::App& command = *snapshot.add_subcommand(verb, help);
     AddSnapshotName(command, *name);
@@ -43,7 +47,7 @@ void AddSnapshot(CLI::App& app, int& status) {
       *snapshot.add_subcommand("merge", "Write a diff and its parents as one snapshot");
   AddSnapshotName(merge, *name);
   merge.add_option("TO", to->path, "The directory for it, which may be DIR")
-      ->check(FileName())
+      ->check(NotAUrl())
       ->required();
   const CLI::Option* raw =
       merge.add_flag("--raw")->description("As a sparse image, and not packed");
@@ -52,6 +56,8 @@ void AddSnapshot(CLI::App& app, int& status) {
         *name, *to,
         raw->count() != 0 ? kvmcore::MemoryFormat::kRaw : kvmcore::MemoryFormat::kPacked);
   });
+
+  AddStoreCommands(snapshot, status);
 }
 
 }  // namespace vmm

@@ -65,7 +65,13 @@ class KvmRig {
     Must(boot_.Create(GuestAddress(0), boot_ram_));
     const LoadedKernel kernel =
         Must(arch::LoadGuest({GuestPath("toucher"), "", ""}, {1, 2_MiB, 0}, boot_));
-    board_ = Must(arch::BuildBoard(kvm_, *vm_, {1, {}, true, {}, boot_, life_}));
+    board_ = Must(arch::BuildBoard(kvm_, *vm_,
+                                   {.vcpus = 1,
+                                    .console = {},
+                                    .async_page_faults = true,
+                                    .user_its = false,
+                                    .memory = boot_,
+                                    .supervisor = life_}));
     Must(arch::EnterKernel(board_, kernel));
     Must(slots_.AddListener(*mirror_));
     const OnCore second(1);

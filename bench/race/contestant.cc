@@ -7,19 +7,13 @@
 
 #include "base/bits.h"
 #include "guests/racer.h"
+#include "harness/filler.h"
 #include "harness/page_cache.h"
 #include "harness/warm.h"
 #include "kvmcore/machine/snapshot.h"
 
 namespace kvmcore::bench {
 namespace {
-
-// Machine code and data, which compress as a real guest's memory does.
-std::string StartOfTheCompiler() {
-  std::string path = Execute({"g++", "-print-prog-name=cc1plus"}).out;
-  path.pop_back();  // The newline.
-  return ReadFile(path).substr(0, racer::kFillerSize);
-}
 
 // Each line of the file is a page's number, and "r" or "w".
 std::string EncodeTrace(const std::string& name) {
@@ -66,7 +60,8 @@ std::unique_ptr<Monitor> Contestant::BootSmallGuest(const std::vector<std::strin
 
 double Contestant::TimeSave() const {
   const std::unique_ptr<Monitor> monitor =
-      Boot(1024, StartOfTheCompiler() + EncodeTrace("first-job") + EncodeTrace("second-job"));
+      Boot(1024, StartOfTheCompiler(racer::kFillerSize) + EncodeTrace("first-job") +
+                     EncodeTrace("second-job"));
   monitor->AwaitBoot();
   monitor->Order('f');
   remove_all(saved());

@@ -18,6 +18,7 @@
 #include "confine/needs.h"
 #include "devices/pci/root_bus.h"
 #include "devices/virtio/mmio_place.h"
+#include "kvmcore/base/cpu_modifier.h"
 #include "kvmcore/devices/bus.h"
 #include "kvmcore/devices/uart.h"
 #include "kvmcore/its/its.h"
@@ -29,6 +30,9 @@ std::string_view Name();
 
 // Whether KVM runs guest kernels on the CPU's virtualization extensions.
 bool KvmIsHardwareBacked();
+
+// As `HostReport::cpu_baseline`.
+absl::StatusOr<std::string> CpuBaseline(const Kvm& kvm);
 
 // Where `size` bytes of RAM go, lowest first.
 std::vector<GuestRange> RamRanges(uint64_t size);
@@ -72,6 +76,11 @@ struct BoardConfig {
   SerialPeer console;
   bool async_page_faults;
   bool user_its;
+  std::span<const std::string> cpu_baselines = {};
+  std::span<const CpuModifier> cpu_modifiers = {};
+  bool smt = false;
+  std::function<void()> on_boot_timer = {};
+  GuestAddress memory_end = {};
   GuestMemory& memory;
   Supervisor& supervisor;
 };
@@ -91,7 +100,9 @@ class Chipset {
 
   // With the vCPUs, which are at rest. Saving may write to guest memory, and restoring read it.
   virtual absl::StatusOr<BoardState> Save(const Kvm& kvm, Vcpus vcpus) = 0;
-  // Before they have run. `state` has as many.
+  // Before they have run. `state` has as many. The first checks only that this host has the CPU
+  // that the guest knows, and touches no memory.
+  virtual absl::Status CheckCpu(const Kvm& kvm, Vcpus vcpus, const BoardState& state) = 0;
   virtual absl::Status Restore(const Kvm& kvm, Vcpus vcpus, const BoardState& state) = 0;
 };
 
@@ -111,6 +122,12 @@ absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& conf
 
 // Points the first vCPU at what `LoadGuest` left. The others wait for the guest to start them.
 absl::Status EnterKernel(Board& board, const LoadedKernel& kernel);
+
+// Moves a saved guest's clock on by the time that has passed since.
+absl::Status AdvanceClock(BoardState& state);
+
+// What one of Firecracker's static CPU templates stands for. It fails on the wrong kind of host.
+absl::StatusOr<std::vector<CpuModifier>> StaticCpuTemplate(std::string_view name);
 
 // Tells the guest that the host held this vCPU, so that its watchdogs forgive the lost time.
 void NotePause(Vcpu& vcpu);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/status.h"
+#include "kvmcore/base/units.h"
 
 namespace kvmcore {
 
@@ -70,6 +71,15 @@ absl::Status InputFile::CheckNotShrunk() const {
 absl::Status InputFile::Read(uint64_t offset, std::span<std::byte> buffer) const {
   RETURN_IF_ERROR(CheckHolds(offset, buffer.size()));
   return ReadAll(fd(), name_, offset, buffer);
+}
+
+absl::StatusOr<std::string> ReadWholeFile(const char* role, const std::filesystem::path& path,
+                                          uint64_t max_size) {
+  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(role, path));
+  if (file.size() > max_size) return OutOfRange("{} is over {}", file.name(), FormatSize(max_size));
+  std::string bytes(file.size(), '\0');
+  RETURN_IF_ERROR(file.Read(0, std::as_writable_bytes(std::span(bytes))));
+  return bytes;
 }
 
 }  // namespace kvmcore

@@ -61,4 +61,8 @@ class InputFile {
   uint64_t size_;
 };
 
+// `role` is what messages call it.
+absl::StatusOr<std::string> ReadWholeFile(const char* role, const std::filesystem::path& path,
+                                          uint64_t max_size);
+
 }  // namespace kvmcore

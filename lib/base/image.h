@@ -20,6 +20,8 @@ class Image {
   // Puts the frames of `window.frames` in the window's buffer. A frame that it knows to be zeros it
   // may instead drop from `window.frames`, and leave that part of the buffer as it is.
   virtual absl::Status ReadWindow(Window& window) const = 0;
+  // The same with no copy, if the bytes lie in memory: it points the window's buffer at them.
+  virtual absl::StatusOr<bool> LendWindow(Window& /*window*/) const { return false; }
 };
 
 // Bytes that a guest may be writing. What is read of them is right unless it is among the next
@@ -42,6 +44,8 @@ class Sink {
   virtual absl::Status WriteWindow(Window& window, const FrameMask& zeros) = 0;
   // Whether writing to it now would take about as long as a copy in memory.
   virtual bool is_quick() const { return false; }
+  // Whether it takes a lent buffer, which it must not write, and whose bytes may change meanwhile.
+  virtual bool borrows() const { return false; }
 };
 
 }  // namespace kvmcore

@@ -47,6 +47,7 @@ inline constexpr ErrorMaker<absl::StatusCode::kNotFound> NotFound;
 inline constexpr ErrorMaker<absl::StatusCode::kOutOfRange> OutOfRange;
 inline constexpr ErrorMaker<absl::StatusCode::kPermissionDenied> PermissionDenied;
 inline constexpr ErrorMaker<absl::StatusCode::kResourceExhausted> ResourceExhausted;
+inline constexpr ErrorMaker<absl::StatusCode::kUnavailable> Unavailable;
 // NOLINTEND(readability-identifier-naming)
 
 // "<what failed>: <what the error number means>".

@@ -63,6 +63,23 @@ absl::Status SendWithDescriptors(const Fd& socket, std::string_view peer, std::s
   return ErrnoError("cannot send to {}", peer);
 }
 
+ssize_t ReceiveWithDescriptors(int socket, iovec room, size_t most, std::vector<Fd>& received) {
+  std::vector<std::byte> control(CMSG_SPACE(most * sizeof(int)));
+  msghdr header{};
+  header.msg_iov = &room;
+  header.msg_iovlen = 1;
+  header.msg_control = control.data();
+  header.msg_controllen = control.size();
+  const ssize_t count = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+
+  const cmsghdr* rights = count < 0 ? nullptr : CMSG_FIRSTHDR(&header);
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return count;
+  std::vector<int> lot((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+  std::memcpy(lot.data(), CMSG_DATA(rights), lot.size() * sizeof(int));
+  for (const int fd : lot) received.emplace_back(fd);
+  return count;
+}
+
 absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::Create(
     const std::filesystem::path& path) {
   const std::string name = Quote(path.native());

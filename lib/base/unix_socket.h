@@ -1,10 +1,13 @@
 // Stream sockets with a name in the file system. None of them blocks.
 #pragma once
 
+#include <sys/uio.h>
+
 #include <filesystem>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -19,6 +22,9 @@ absl::StatusOr<Fd> ConnectTo(const std::filesystem::path& path);
 // Sends a short message whole, or fails. `peer` is what errors call the other end.
 absl::Status SendWithDescriptors(const Fd& socket, std::string_view peer, std::string_view message,
                                  std::span<const int> fds);
+
+// As recv(2), and adds up to `most` descriptors that come with the bytes to `received`.
+ssize_t ReceiveWithDescriptors(int socket, iovec room, size_t most, std::vector<Fd>& received);
 
 // For its owner only. The name goes with it.
 class UnixListener {

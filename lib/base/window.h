@@ -25,6 +25,15 @@ inline FrameMask FramesOf(Extent extent) {
   return as_many << (extent.offset % kWindowSize / kFrameSize);
 }
 
+template <typename Visitor>
+void ForEachPartInAWindow(Extent extent, const Visitor& visit) {
+  for (uint64_t at = extent.offset; at < extent.end();) {
+    const uint64_t size = std::min(kWindowSize - at % kWindowSize, extent.end() - at);
+    visit(Extent{.offset = at, .size = size});
+    at += size;
+  }
+}
+
 // The runs of `frames`, whose first is at `offset` in the memory.
 template <size_t kCount>
 std::vector<Extent> RunsOf(uint64_t offset, const std::bitset<kCount>& frames) {

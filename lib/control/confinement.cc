@@ -10,7 +10,9 @@
 #include "cache/needs.h"
 #include "confine/seccomp.h"
 #include "control/http.h"
+#include "machine/kvm_machine.h"
 #include "machine/needs.h"
+#include "migration/needs.h"
 #include "snapshot/needs.h"
 
 namespace kvmcore::control {
@@ -23,8 +25,8 @@ using confine::FileRules;
 // The program around us may put its terminal in raw mode and back.
 void DeclareTerminal(confine::Needs& needs) {
   using Termios2 = std::array<std::byte, 44>;  // glibc's choice from 2.42, and in no header of it.
-  needs.to_run.AllowIoctls(
-      {TCGETS, TCSETS, _IOR('T', 0x2a, Termios2), _IOW('T', 0x2b, Termios2), TIOCGPGRP});
+  needs.to_run.AllowIoctls({TCGETS, TCSETS, _IOR('T', 0x2a, Termios2), _IOW('T', 0x2b, Termios2),
+                            TIOCGPGRP, TIOCGWINSZ});
   needs.to_run.Allow({SCMP_SYS(getpgrp), SCMP_SYS(getpgid)});
 }
 
@@ -34,6 +36,7 @@ void DeclareApi(confine::Needs& needs) {
   snapshot::DeclareFiles(needs);
   cache::DeclareDirectory(needs);
   cache::DeclareForks(needs);
+  migration::Declare(needs);
   needs.to_run.Allow({SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(faccessat2)});
 }
 
@@ -57,13 +60,13 @@ confine::Needs NeedsBeforeSetUp(const ControlOptions& options) {
   return needs;
 }
 
-confine::Permissions CallsToRun(Machine& machine, bool has_socket) {
-  const MachineConfig config = machine.config();
+confine::Permissions CallsToRun(const MachineConfig& config, bool has_socket, bool has_arrived) {
   confine::Needs needs;
   confine::DeclareProcess(needs);
   DeclareTerminal(needs);
   DeclareMachine(config, needs);
   if (has_socket) DeclareApi(needs);
+  if (has_arrived) migration::Declare(needs);
   return needs.to_run;
 }
 
@@ -143,11 +146,31 @@ void Confinement::AllowIfThere(FileRules& rules, const confine::Permissions& per
 }
 
 absl::Status Confinement::OnGuestThread() const {
-  return guest_threads_ ? guest_threads_->Enforce() : absl::OkStatus();
+  if (guest_threads_) RETURN_IF_ERROR(guest_threads_->Enforce());
+  return vcpu_filter_.Install();
 }
 
-absl::Status Confinement::BeforeStart(Machine& machine) const {
-  return filter_ ? confine::InstallFilter(CallsToRun(machine, has_socket_)) : absl::OkStatus();
+absl::Status Confinement::BeforeStart(Machine& machine) {
+  if (!filter_) return absl::OkStatus();
+  const MachineConfig config = machine.config();
+  const confine::Permissions of_the_process =
+      CallsToRun(config, has_socket_, machine.migration().is_incoming);
+  if (!thread_filters_) return confine::InstallFilter(of_the_process);
+
+  // A device's thread needs nothing of the API's, and a vCPU's nothing of a device's either.
+  const auto filter_for = [&](const MachineConfig& served) {
+    return confine::ThreadFilter(of_the_process,
+                                 CallsToRun(served, /*has_socket=*/false, /*has_arrived=*/false));
+  };
+  vcpu_filter_ = filter_for({.kernel = config.kernel});
+  const confine::ThreadFilter device_filter = filter_for(config);
+
+  confine::Permissions with_narrowing = of_the_process;
+  confine::ThreadFilter::Declare(with_narrowing);
+  RETURN_IF_ERROR(confine::InstallFilter(with_narrowing));
+  if (!device_filter.stops_anything()) return absl::OkStatus();
+  return dynamic_cast<KvmMachine&>(machine).OnEachDevicesThread(
+      [&] { return device_filter.Install(); });
 }
 
 absl::Status Confinement::AfterSetUp() const {

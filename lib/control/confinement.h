@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "confine/landlock.h"
+#include "confine/thread_filter.h"
 #include "kvmcore/control/control.h"
 
 namespace kvmcore::control {
@@ -14,6 +15,7 @@ class Confinement {
  public:
   explicit Confinement(const ControlOptions& options)
       : filter_(options.seccomp && !options.restartable),
+        thread_filters_(options.confine_early),
         has_socket_(!options.socket.empty()),
         restartable_(options.restartable) {}
 
@@ -22,7 +24,7 @@ class Confinement {
   // On each vCPU's and each device's thread.
   absl::Status OnGuestThread() const;
   // Before the guest's first instruction.
-  absl::Status BeforeStart(Machine& machine) const;
+  absl::Status BeforeStart(Machine& machine);
   // On the thread that made the machine or the server, once it has.
   absl::Status AfterSetUp() const;
 
@@ -31,12 +33,14 @@ class Confinement {
                              confine::FileRules process);
   void AllowIfThere(confine::FileRules& rules, const confine::Permissions& permissions);
 
-  const bool filter_;  // Whether a running machine gets one of its own.
+  const bool filter_;          // Whether a running machine gets one of its own.
+  const bool thread_filters_;  // And whether its threads do.
   const bool has_socket_;
   const bool restartable_;
   std::optional<confine::FileRules> guest_threads_;
   std::optional<confine::FileRules> first_thread_;
-  std::vector<Fd> allowed_;  // What `FileRules::Allow` returned.
+  confine::ThreadFilter vcpu_filter_;  // It is set once the devices' threads have started.
+  std::vector<Fd> allowed_;            // What `FileRules::Allow` returned.
 };
 
 }  // namespace kvmcore::control

@@ -8,6 +8,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "control/agent_route.h"
 #include "control/describe.h"
 #include "control/fork_route.h"
 #include "control/http.h"
@@ -112,13 +113,13 @@ class ApiControl final : public Control {
     absl::StatusOr<Answer> answer = request.ok() ? Handle(*request) : request.status();
     const std::string what =
         request.ok() ? fmt::format("{} {}", request->method, request->path) : "a request";
-    instance_.metrics().CountRequest(!answer.ok());
+    instance_.metrics().CountRequest(request.ok() ? &*request : nullptr, !answer.ok());
     if (!answer.ok()) {
       const std::string why(answer.status().message());
-      instance_.log().Write(Level::kError, fmt::format("{} failed: {}", what, why));
+      instance_.log().Write(Level::kError, fmt::format("{} failed: {}", what, why), kApiModule);
       return {.status = 400, .body = DescribeFault(answer.status())};
     }
-    instance_.log().Write(Level::kInfo, what + " succeeded");
+    instance_.log().Write(Level::kInfo, what + " succeeded", kApiModule);
     HttpReply reply = {.status = answer->body.empty() ? 204U : 200U, .body = answer->body};
     if (!answer->descriptors.empty()) {
       reply.descriptors = std::make_shared<std::vector<Fd>>(std::move(answer->descriptors));
@@ -167,6 +168,13 @@ absl::StatusOr<std::string> CallControl(const std::filesystem::path& socket,
                                         const ControlRequest& request) {
   ASSIGN_OR_RETURN(Answer answer, AskFor(socket, request));
   return std::move(answer.body);
+}
+
+absl::StatusOr<Fd> control::DialAgentThrough(const std::filesystem::path& socket) {
+  ASSIGN_OR_RETURN(Answer answer,
+                   AskFor(socket, {.method = "PUT", .path = std::string(kAgentPath)}));
+  if (answer.descriptors.empty()) return ResourceExhausted("out of descriptors; raise ulimit -n");
+  return std::move(answer.descriptors[0]);
 }
 
 absl::StatusOr<Snapshot> CaptureThroughControl(const std::filesystem::path& socket) {

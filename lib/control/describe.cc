@@ -5,13 +5,13 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "control/api_version.h"
+#include "control/rate_limits.h"
+
 namespace kvmcore::control {
 namespace {
 
 using nlohmann::json;
-
-// The release of Firecracker whose API this is. Clients choose their features by it.
-constexpr auto kApiVersion = "1.14.0";
 
 // File names need not be UTF-8.
 std::string Dump(const json& value) {
@@ -25,18 +25,20 @@ json OrNull(const std::optional<T>& value) {
 
 json MachineJson(const Settings& settings) {
   const MachineConfig& machine = settings.machine;
-  return {{"vcpu_count", machine.vcpus},
-          {"mem_size_mib", machine.memory / 1_MiB},
-          {"smt", false},
-          {"track_dirty_pages", settings.track_dirty_pages},
-          {"huge_pages", kPageSizes.begin()[static_cast<size_t>(machine.page_size)]}};
+  json described = {{"vcpu_count", machine.vcpus},
+                    {"mem_size_mib", machine.memory / 1_MiB},
+                    {"smt", machine.smt},
+                    {"track_dirty_pages", settings.track_dirty_pages},
+                    {"huge_pages", kPageSizes.begin()[static_cast<size_t>(machine.page_size)]}};
+  if (!settings.cpu_template.empty()) described["cpu_template"] = settings.cpu_template;
+  return described;
 }
 
 json BalloonJson(const BalloonConfig& balloon) {
   return {{"amount_mib", balloon.target / 1_MiB},
           {"deflate_on_oom", balloon.deflate_on_oom},
           {"stats_polling_interval_s", balloon.stats_interval.count()},
-          {"free_page_hinting", false},
+          {"free_page_hinting", balloon.free_page_hinting},
           {"free_page_reporting", balloon.free_page_reporting}};
 }
 
@@ -49,7 +51,9 @@ json HotplugJson(const HotplugConfig& hotplug) {
 
 json DriveJson(const DiskConfig& disk, const Settings::Drive& drive) {
   return {{"drive_id", disk.id},
-          {"path_on_host", disk.path.native()},
+          {"path_on_host", disk.vhost_user.empty() ? json(disk.path.native()) : json()},
+          {"socket", disk.vhost_user.empty() ? json() : json(disk.vhost_user.native())},
+          {"rate_limiter", RateLimitJson(disk.rate_limit)},
           {"is_read_only", disk.read_only},
           {"is_root_device", drive.is_root},
           {"partuuid", OrNull(drive.partuuid)},
@@ -79,14 +83,42 @@ json OwnDriveJson(const DiskConfig& disk) {
 
 json NetworkJson(const NetworkConfig& network) {
   const auto* tap = std::get_if<TapNetwork>(&network.backend);
-  json card = {
-      {"iface_id", network.id}, {"host_dev_name", tap ? tap->name : ""}, {"guest_mac", nullptr}};
+  json card = {{"iface_id", network.id},
+               {"host_dev_name", tap ? tap->name : ""},
+               {"guest_mac", nullptr},
+               {"rx_rate_limiter", RateLimitJson(network.receive_limit)},
+               {"tx_rate_limiter", RateLimitJson(network.send_limit)}};
+  if (network.mtu != 0) card["mtu"] = network.mtu;
   if (network.mac) {
     const MacAddress& mac = *network.mac;
     card["guest_mac"] = fmt::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", mac[0], mac[1],
                                     mac[2], mac[3], mac[4], mac[5]);
   }
   return card;
+}
+
+json MetadataJson(const std::vector<NetworkConfig>& cards) {
+  json service;
+  for (const NetworkConfig& card : cards) {
+    if (!card.metadata) continue;
+    service["network_interfaces"].push_back(card.id);
+    service["version"] = card.metadata->needs_token ? "V2" : "V1";
+    service["ipv4_address"] = card.metadata->address;
+    service["imds_compat"] = card.metadata->ignores_accept;
+  }
+  return service;
+}
+
+json PmemJson(const Settings& settings) {
+  json files = json::array();
+  for (const PmemConfig& file : settings.machine.pmem) {
+    files.push_back({{"id", file.id},
+                     {"path_on_host", file.path.native()},
+                     {"read_only", file.read_only},
+                     {"root_device", file.id == settings.root_pmem},
+                     {"rate_limiter", RateLimitJson(file.rate_limit)}});
+  }
+  return files;
 }
 
 json PagerJson(const PagerStats& pager) {
@@ -135,6 +167,20 @@ std::string DescribeHandover(const Handover& handover) {
   return Dump({{"files", files}});
 }
 
+std::string DescribeMigration(const MigrationStatus& status) {
+  constexpr std::array kStages = {"none",      "checking",    "copying", "handing-over",
+                                  "post-copy", "interrupted", "done",    "failed"};
+  return Dump({{"stage", kStages.at(static_cast<size_t>(status.stage))},
+               {"incoming", status.is_incoming},
+               {"handed_over", status.is_handed_over},
+               {"post_copy", status.uses_post_copy},
+               {"rounds", status.rounds},
+               {"moved_bytes", status.moved_bytes},
+               {"left_bytes", status.left_bytes},
+               {"cpu_percent", status.cpu_percent},
+               {"pause_us", status.pause.count()}});
+}
+
 std::string DescribeSettings(const Settings& settings) {
   const MachineConfig& machine = settings.machine;
   json all = {
@@ -146,7 +192,10 @@ std::string DescribeSettings(const Settings& settings) {
       {"drives", json::array()},
       {"network-interfaces", json::array()},
       {"vsock", nullptr},
-      {"entropy", machine.entropy ? json::object() : json()},
+      {"entropy",
+       machine.entropy ? json{{"rate_limiter", RateLimitJson(machine.entropy_limit)}} : json()},
+      {"mmds-config", MetadataJson(machine.networks)},
+      {"pmem", PmemJson(settings)},
       {"balloon", machine.balloon ? BalloonJson(*machine.balloon) : json()},
       {"memory-hotplug", machine.hotplug ? HotplugJson(*machine.hotplug) : json()},
       {"kvmcore",
@@ -163,7 +212,7 @@ std::string DescribeSettings(const Settings& settings) {
   }
   for (const NetworkConfig& network : machine.networks)
     all["network-interfaces"].push_back(NetworkJson(network));
-  if (machine.vsock)
+  if (machine.vsock && !machine.vsock->socket.empty())
     all["vsock"] = {{"guest_cid", machine.vsock->guest_cid},
                     {"uds_path", machine.vsock->socket.native()}};
   return Dump(all);
@@ -187,6 +236,11 @@ std::string DescribeBalloonStats(const BalloonStatus& status) {
     if (tag < kByTag.size()) stats[kByTag[tag]] = value;
   }
   return Dump(stats);
+}
+
+std::string DescribeHinting(const BalloonStatus& status) {
+  return Dump(
+      {{"host_cmd", status.hosts_hint_command}, {"guest_cmd", OrNull(status.guests_hint_command)}});
 }
 
 std::string DescribeHotplug(const HotplugConfig& config, const HotplugStatus& status) {
@@ -223,17 +277,6 @@ std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> mem
                   {"commands", its->commands}, {"command_errors", its->command_errors},
                   {"pauses", stats.its_pauses}};
   }
-  return Dump(all);
-}
-
-std::string DescribeMetrics(const MetricsLine& line) {
-  json all = {
-      {"utc_timestamp_ms",
-       std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1)},
-      {"api_server", {{"requests", line.requests}, {"failed_requests", line.failed_requests}}},
-      {"kvmcore", json::parse(line.stats)}};
-  if (line.id) all["id"] = *line.id;
-  if (!line.properties.empty()) all["properties"] = line.properties;
   return Dump(all);
 }
 

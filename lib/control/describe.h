@@ -15,21 +15,14 @@ std::string DescribeFault(const absl::Status& error);
 std::string DescribeInstance(const std::string& id, MachineState state);
 std::string DescribeVersion();
 std::string DescribeHandover(const Handover& handover);
+std::string DescribeMigration(const MigrationStatus& status);
 std::string DescribeSettings(const Settings& settings);
 std::string DescribeMachine(const Settings& settings);
 std::string DescribeBalloon(const BalloonConfig& balloon);
 std::string DescribeBalloonStats(const BalloonStatus& status);
+std::string DescribeHinting(const BalloonStatus& status);
 std::string DescribeHotplug(const HotplugConfig& config, const HotplugStatus& status);
 std::string DescribeStats(const MachineStats& stats, std::optional<uint64_t> memory_limit,
                           const ProcessMemory::Usage& process);
-
-struct MetricsLine {
-  std::optional<std::string> id;
-  std::map<std::string, std::string> properties;
-  uint64_t requests = 0;
-  uint64_t failed_requests = 0;
-  std::string stats = "{}";  // From `DescribeStats`.
-};
-std::string DescribeMetrics(const MetricsLine& line);
 
 }  // namespace kvmcore::control

@@ -58,15 +58,6 @@ std::string Show(const json& value) {
                                : value.dump(-1, ' ', true).substr(0, 64);
 }
 
-bool IsNothing(const json& value) {
-  // Either zero turns a rate limiter's bucket off.
-  if (value.contains("refill_time") &&
-      (value["refill_time"] == 0 || value.value("size", json()) == 0))
-    return true;
-  if (value.is_structured()) return std::ranges::all_of(value, IsNothing);
-  return value.is_null() || value == false || value == 0 || value == "";  // NOLINT(readability-*)
-}
-
 }  // namespace
 
 absl::StatusOr<Fields> Fields::Parse(const std::string& text) try {
@@ -97,6 +88,11 @@ void Fields::Require(Names keys) {
   for (const char* key : keys) {
     if (!Take(key)) Fail(key, "this is required");
   }
+}
+
+bool Fields::HasText(const char* key) {
+  const json* value = Take(key);
+  return value && value->is_string();
 }
 
 std::optional<std::string> Fields::Text(const char* key) {
@@ -187,9 +183,12 @@ std::map<std::string, std::string> Fields::Texts(const char* key) {
   return texts;
 }
 
-void Fields::Refuse(const char* key) {
-  const json* value = Take(key);
-  if (value && !IsNothing(*value)) Fail(key, "kvmcore does not support this");
+std::vector<std::string> Fields::ListOfTexts(const char* key) {
+  const json* list = Take(key);
+  if (!list) return {};
+  if (list->is_array() && std::ranges::all_of(*list, &json::is_string)) return *list;
+  Fail(key, "expected an array of texts");
+  return {};
 }
 
 absl::Status Fields::Finish() const {

@@ -24,6 +24,7 @@ class Fields {
   static absl::StatusOr<Fields> Parse(const std::string& text);
 
   void Require(Names keys);
+  bool HasText(const char* key);
   std::optional<std::string> Text(const char* key);  // Never holds a NUL.
   std::optional<std::string> Path(const char* key);  // Nor is empty.
   std::optional<bool> Flag(const char* key);
@@ -35,9 +36,8 @@ class Fields {
   std::optional<Fields> Object(const char* key);
   std::vector<Fields> Objects(const char* key);
   std::map<std::string, std::string> Texts(const char* key);
+  std::vector<std::string> ListOfTexts(const char* key);
 
-  // For what kvmcore does not do: anything but false, 0 or an empty value is an error.
-  void Refuse(const char* key);
   void Fail(const std::string& key, const std::string& why);
   // Keeps the error of a nested object, or of acting on one.
   void Check(const absl::Status& status) { error_.Update(status); }

@@ -1,6 +1,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <sstream>
+
 #include "base/status.h"
 #include "control/http.h"
 #include "control/http_stream.h"
@@ -29,22 +31,9 @@ class DescriptorReader {
 
  private:
   ssize_t Receive(iovec room) {
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(kDescriptorsInALot * sizeof(int))> control;
-    msghdr header{};
-    header.msg_iov = &room;
-    header.msg_iovlen = 1;
-    header.msg_control = control.data();
-    header.msg_controllen = control.size();
     pollfd ready = {.fd = socket_.get(), .events = POLLIN, .revents = 0};
     TEMP_FAILURE_RETRY(poll(&ready, 1, -1));
-    const ssize_t count = recvmsg(socket_.get(), &header, MSG_CMSG_CLOEXEC);
-
-    const cmsghdr* rights = count < 0 ? nullptr : CMSG_FIRSTHDR(&header);
-    if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return count;
-    std::vector<int> lot((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-    std::memcpy(lot.data(), CMSG_DATA(rights), lot.size() * sizeof(int));
-    for (const int fd : lot) received_.emplace_back(fd);
-    return count;
+    return ReceiveWithDescriptors(socket_.get(), room, kDescriptorsInALot, received_);
   }
 
   const Fd& socket_;
@@ -69,9 +58,16 @@ absl::StatusOr<HttpReply> HttpCall(const std::filesystem::path& socket,
   message.set(http::field::content_type, "application/json");
   message.body() = request.body;
   message.content_length(request.body.size());
-  // A server may refuse a request before it has taken all of it, and its reply then says why.
-  ErrorCode ignored;
-  http::write(stream, message, ignored);
+  if (request.descriptor) {
+    const std::string text = (std::ostringstream() << message).str();
+    RETURN_IF_ERROR(SendWithDescriptors(connected, Quote(socket.native()), text,
+                                        std::array{request.descriptor->get()}));
+    *request.descriptor = Fd();  // Our copy would keep it open if the server died.
+  } else {
+    // A server may refuse a request before it has taken all of it, and its reply then says why.
+    ErrorCode ignored;
+    http::write(stream, message, ignored);
+  }
 
   boost::beast::flat_buffer buffer;
   const auto descriptors = std::make_shared<std::vector<Fd>>();

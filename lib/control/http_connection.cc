@@ -17,7 +17,7 @@ bool IsBadRequest(const ErrorCode& error) {
 
 void HttpConnection::Start(const Fd& socket) {
   const ErrorCode error = Attach(socket, stream_);
-  if (!error) ReadHeader();
+  if (!error) AwaitRequest();
 }
 
 std::function<void(ErrorCode, size_t)> HttpConnection::Then(void (HttpConnection::*step)()) {
@@ -30,6 +30,25 @@ std::function<void(ErrorCode, size_t)> HttpConnection::Then(void (HttpConnection
       std::invoke(step, *self);
     }
   };
+}
+
+// Asio would drop a descriptor that comes with the request's first bytes, so we read those.
+void HttpConnection::AwaitRequest() {
+  descriptors_.clear();
+  if (input_.size() == 0) {
+    const asio::mutable_buffer room = input_.prepare(input_.max_size());
+    const ssize_t count =
+        ReceiveWithDescriptors(stream_.native_handle(),
+                               {.iov_base = room.data(), .iov_len = room.size()}, 1, descriptors_);
+    if (count < 0 && errno == EAGAIN) {
+      const auto again = Then(&HttpConnection::AwaitRequest);
+      stream_.async_wait(HttpStream::wait_read,
+                         [again](const ErrorCode& error) { again(error, 0); });
+      return;
+    }
+    input_.commit(std::max<ssize_t>(count, 0));
+  }
+  ReadHeader();
 }
 
 void HttpConnection::ReadHeader() {
@@ -63,9 +82,11 @@ void HttpConnection::HandOverRequest() {
   http::request<http::string_body> message = parser_->release();
   keep_alive_ = message.keep_alive();
   awaits_reply_ = true;
-  on_request_(shared_from_this(), ControlRequest{.method = std::string(message.method_string()),
-                                                 .path = std::string(message.target()),
-                                                 .body = std::move(message.body())});
+  ControlRequest request = {.method = std::string(message.method_string()),
+                            .path = std::string(message.target()),
+                            .body = std::move(message.body())};
+  if (!descriptors_.empty()) request.descriptor = std::make_shared<Fd>(std::move(descriptors_[0]));
+  on_request_(shared_from_this(), std::move(request));
 }
 
 void HttpConnection::OnError(const ErrorCode& error) {
@@ -113,7 +134,7 @@ void HttpConnection::Reply(const HttpReply& reply) {
 
 void HttpConnection::GoOnOrClose() {
   if (keep_alive_) {
-    ReadHeader();
+    AwaitRequest();
   } else {
     Close();
   }

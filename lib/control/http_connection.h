@@ -36,6 +36,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   std::function<void(ErrorCode, size_t)> Then(void (HttpConnection::*step)());
 
   // The steps, in order.
+  void AwaitRequest();
   void ReadHeader();
   void InviteBody();
   void ReadBody();
@@ -51,6 +52,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   // The parser sets no limit of its own on a chunk's extensions or trailer, but this does.
   boost::beast::flat_buffer input_{HttpServer::kMaxHeaderSize};
   std::unique_ptr<http::request_parser<http::string_body>> parser_;  // A new one for each request.
+  std::vector<Fd> descriptors_;                                      // That came with the request.
   http::response<http::string_body> response_;
   Clock::time_point last_heard_ = Clock::now();
   bool awaits_reply_ = false;

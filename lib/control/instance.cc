@@ -1,6 +1,7 @@
 #include "control/instance.h"
 
 #include "base/thread.h"
+#include "control/describe.h"
 #include "devices/block/overlay_file.h"
 
 namespace kvmcore::control {
@@ -38,9 +39,14 @@ absl::Status CheckOverlaysOutlastARestart(const MachineConfig& config) {
 Instance::Instance(const ControlOptions& options)
     : id_(options.id),
       restartable_(options.restartable),
+      has_boot_timer_(options.boot_timer),
+      record_time_(options.record_time),
       on_stop_(options.on_stop),
       confinement_(options),
-      settings_{options.machine} {
+      metadata_(options.max_metadata_size.value_or(options.max_body_size)),
+      settings_{options.machine},
+      metrics_(options, {.own_json = [this] { return DescribeStats(); },
+                         .totals = [this] { return Totals(); }}) {
   JoinCallbacks(settings_.machine);
 }
 
@@ -58,6 +64,10 @@ void Instance::JoinCallbacks(MachineConfig& config) {
   };
   config.on_device_failure = logged(Level::kError, config.on_device_failure);
   config.on_warning = logged(Level::kWarning, config.on_warning);
+  config.console.on_output = [this, next = config.console.on_output](std::string_view text) {
+    if (!serial_.Take(text) && next) next(text);
+  };
+  if (!config.metadata) config.metadata = [this] { return metadata_.text(); };
   config.on_thread_start = [this, first = config.on_thread_start] {
     if (first) RETURN_IF_ERROR(first());
     return confinement_.OnGuestThread();
@@ -81,9 +91,21 @@ void Instance::Keep(Settings settings) {
   settings_ = std::move(settings);
 }
 
+// The line has Firecracker's form, which its users' scripts look for.
+std::function<void()> Instance::StartBootTimer() {
+  using namespace std::chrono;  // NOLINT(google-build-using-namespace)
+  return [this, start = steady_clock::now(), cpu_start = std::clock()] {
+    const int64_t wall = (steady_clock::now() - start) / microseconds(1);
+    const int64_t cpu = std::clock() - cpu_start;  // POSIX has it in microseconds.
+    log_.Write(Level::kInfo, fmt::format("Guest-boot-time = {:6} us {} ms, {:6} CPU us {} CPU ms",
+                                         wall, wall / 1000, cpu, cpu / 1000));
+  };
+}
+
 absl::Status Instance::Boot() {
   Settings booted = settings();
-  ASSIGN_OR_RETURN(const MachineConfig config, booted.ToBoot());
+  ASSIGN_OR_RETURN(MachineConfig config, booted.ToBoot());
+  if (has_boot_timer_) config.on_boot_timer = StartBootTimer();
   if (config.kernel.empty()) {
     return FailedPrecondition("there is no kernel; give a boot-source first");
   }
@@ -165,6 +187,13 @@ void Instance::Stop() {
 std::string Instance::DescribeProgress() const {
   const SaveWatch::Bytes bytes = save_watch_.bytes();
   return fmt::format(R"({{"done_bytes":{},"total_bytes":{}}})", bytes.done, bytes.total);
+}
+
+Counts Instance::Totals() const {
+  const MutexLock lock(mutex_);
+  Counts totals = machine_ ? TotalsOf(machine_->stats()) : Counts();
+  totals.merge(serial_.counts());
+  return totals;
 }
 
 std::string Instance::DescribeStats() const {

@@ -8,8 +8,11 @@
 #include "base/mutex.h"
 #include "control/confinement.h"
 #include "control/log.h"
+#include "control/metadata_store.h"
+#include "control/metrics.h"
 #include "control/process_memory.h"
 #include "control/save_watch.h"
+#include "control/serial_output.h"
 #include "control/settings.h"
 #include "kvmcore/control/control.h"
 
@@ -25,6 +28,10 @@ class Instance {
   Metrics& metrics() { return metrics_; }
   Confinement& confinement() { return confinement_; }
   SaveWatch& save_watch() { return save_watch_; }
+  SerialOutput& serial() { return serial_; }
+  MetadataStore& metadata() { return metadata_; }
+  const MetadataStore& metadata() const { return metadata_; }
+  std::chrono::milliseconds record_time() const { return record_time_; }
 
   // Once there is a machine, its present configuration.
   Settings settings() const;
@@ -46,14 +53,20 @@ class Instance {
 
  private:
   void JoinCallbacks(MachineConfig& config);
+  std::function<void()> StartBootTimer();
   void LogTheEnd(Machine& machine);
+  Counts Totals() const;
 
   const std::string id_;
   const bool restartable_;
+  const bool has_boot_timer_;
+  const std::chrono::milliseconds record_time_;
   const std::function<void()> on_stop_;
   const ProcessMemory process_memory_;
   Confinement confinement_;
   Log log_{id_};
+  SerialOutput serial_;
+  MetadataStore metadata_;
   // It has a lock of its own, which a save takes during a freeze. `Start` waits for one under ours.
   SaveWatch save_watch_;
 
@@ -63,7 +76,7 @@ class Instance {
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   std::unique_ptr<Machine> machine_ ABSL_GUARDED_BY(mutex_);
   std::jthread end_logger_;
-  Metrics metrics_{id_, [this] { return DescribeStats(); }};
+  Metrics metrics_;
 };
 
 }  // namespace kvmcore::control

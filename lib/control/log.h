@@ -1,20 +1,20 @@
-// The log and the metrics, each a file or a named pipe that takes whole lines. Thread-safe.
+// The log, which is a file or a named pipe that takes whole lines. Thread-safe.
 #pragma once
 
-#include <atomic>
-#include <functional>
 #include <source_location>
 #include <string>
-#include <thread>
 
-#include "base/event.h"
 #include "base/mutex.h"
-#include "control/describe.h"
 #include "control/fields.h"
+#include "kvmcore/base/fd.h"
 
 namespace kvmcore::control {
 
 enum class Level : uint8_t { kOff, kError, kWarning, kInfo, kDebug, kTrace };
+
+// Firecracker's names for the parts that write such lines, by which a client can choose some.
+inline constexpr std::string_view kMachineModule = "vmm";
+inline constexpr std::string_view kApiModule = "firecracker::api_server";
 
 class Log {
  public:
@@ -23,7 +23,7 @@ class Log {
   absl::Status Configure(Fields& fields);
   bool has_file();
   // Never waits: a full pipe loses the line.
-  void Write(Level level, const std::string& message,
+  void Write(Level level, const std::string& message, std::string_view module = kMachineModule,
              std::source_location origin = std::source_location::current());
 
  private:
@@ -31,30 +31,9 @@ class Log {
   Mutex mutex_;
   Fd file_ ABSL_GUARDED_BY(mutex_);
   Level level_ ABSL_GUARDED_BY(mutex_) = Level::kInfo;
+  std::string module_ ABSL_GUARDED_BY(mutex_);
   bool show_level_ ABSL_GUARDED_BY(mutex_) = false;
   bool show_origin_ ABSL_GUARDED_BY(mutex_) = false;
-};
-
-// Once configured, writes a line every minute and on destruction.
-class Metrics {
- public:
-  // `stats` gives JSON.
-  Metrics(std::string id, std::function<std::string()> stats)
-      : id_(std::move(id)), stats_(std::move(stats)) {}
-  ~Metrics() { closing_.Signal(); }
-
-  absl::Status Configure(Fields& fields);
-  void CountRequest(bool failed);
-  absl::Status Flush();
-
- private:
-  const std::string id_;
-  const std::function<std::string()> stats_;
-  const Event closing_;
-  Mutex mutex_;
-  Fd file_ ABSL_GUARDED_BY(mutex_);
-  MetricsLine line_ ABSL_GUARDED_BY(mutex_);
-  std::jthread thread_;
 };
 
 }  // namespace kvmcore::control

@@ -1,6 +1,7 @@
 #include "control/machine_routes.h"
 
 #include "control/describe.h"
+#include "control/migration_routes.h"
 #include "control/route.h"
 
 namespace kvmcore::control {
@@ -20,6 +21,10 @@ absl::Status PutLogger(Instance& instance, Fields& body) { return instance.log()
 
 absl::Status PutMetrics(Instance& instance, Fields& body) {
   return instance.metrics().Configure(body);
+}
+
+absl::Status PutSerial(Instance& instance, Fields& body) {
+  return instance.serial().Configure(body);
 }
 
 absl::Status PutAction(Instance& instance, Fields& body) {
@@ -47,21 +52,15 @@ absl::Status PatchVm(Instance& instance, Fields& body) {
   body.Require({"state"});
   const std::string_view state = body.Word("state", {"Paused", "Resumed"});
   RETURN_IF_ERROR(body.Finish());
+  const auto start = std::chrono::steady_clock::now();
   if (state == "Paused") {
     instance.machine()->Pause();
   } else {
+    RETURN_IF_ERROR(CheckNotHandedOver(*instance.machine()));
     instance.machine()->Resume();
   }
+  instance.metrics().NoteLatency(state == "Paused" ? "pause_vm" : "resume_vm", start);
   return absl::OkStatus();
-}
-
-absl::Status PatchDrive(Instance& instance, Fields& body) {
-  body.Refuse("rate_limiter");
-  const std::string id = body.Text("drive_id").value_or("");
-  const std::optional<std::string> path = body.Path("path_on_host");
-  RETURN_IF_ERROR(body.Finish());
-  if (!path) return absl::OkStatus();
-  return instance.machine()->ReplaceDisk(id, *path);
 }
 
 absl::Status PatchBalloon(Instance& instance, Fields& body) {

@@ -10,10 +10,10 @@ namespace kvmcore::control {
 
 absl::Status PutLogger(Instance& instance, Fields& body);
 absl::Status PutMetrics(Instance& instance, Fields& body);
+absl::Status PutSerial(Instance& instance, Fields& body);
 absl::Status PutAction(Instance& instance, Fields& body);
 absl::Status PutStop(Instance& instance, Fields& body);
 absl::Status PatchVm(Instance& instance, Fields& body);
-absl::Status PatchDrive(Instance& instance, Fields& body);
 absl::Status PatchBalloon(Instance& instance, Fields& body);
 absl::Status PatchBalloonStats(Instance& instance, Fields& body);
 absl::Status PatchHotplug(Instance& instance, Fields& body);

@@ -1,7 +1,11 @@
 #include "control/route.h"
 
+#include "control/agent_route.h"
+#include "control/cpu_config.h"
+#include "control/device_routes.h"
 #include "control/fork_route.h"
 #include "control/machine_routes.h"
+#include "control/migration_routes.h"
 #include "control/snapshot_routes.h"
 
 namespace kvmcore::control {
@@ -40,10 +44,14 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"PUT", "/logger", kBeforeStart, Act<PutLogger>, "logger"},
     {"PUT", "/metrics", kBeforeStart, Act<PutMetrics>, "metrics"},
     {"PUT", "/machine-config", kBeforeStart, Configure<SetMachine>, "machine-config"},
+    {"PUT", kCpuConfigPath, kBeforeStart, Configure<SetCpuConfig>, "cpu-config"},
     {"PUT", "/boot-source", kBeforeStart, Configure<SetBootSource>, "boot-source"},
     {"PUT", "/drives/{drive_id}", kBeforeStart, Configure<SetDrive>, "drives"},
     {"PUT", "/network-interfaces/{iface_id}", kBeforeStart, Configure<SetNetwork>,
      "network-interfaces"},
+    {"PUT", "/mmds/config", kBeforeStart, Configure<SetMetadataService>, "mmds-config"},
+    {"PUT", "/pmem/{id}", kBeforeStart, Configure<SetPmem>, "pmem"},
+    {"PUT", "/serial", kBeforeStart, Act<PutSerial>},
     {"PUT", "/vsock", kBeforeStart, Configure<SetVsock>, "vsock"},
     {"PUT", "/entropy", kBeforeStart, Configure<SetEntropy>, "entropy"},
     {"PUT", "/balloon", kBeforeStart, Configure<SetBalloon>, "balloon"},
@@ -57,11 +65,21 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", kSnapshotPath, kAfterStart, Get<GetProgress>},
     {"DELETE", kSnapshotPath, kAfterStart, Act<CancelSave>},
     {"PUT", kForkPath, kAfterStart, HandOverFork},
+    {"PUT", kAgentPath, kAfterStart, DialAgent},
+    {"PUT", kMigrationPath, kAfterStart, Migrate},
+    {"GET", kMigrationPath, kAfterStart, Get<GetMigration>},
+    {"DELETE", kMigrationPath, kAfterStart, Act<CancelMigration>},
 
     {"PUT", "/actions", kAlways, Act<PutAction>},
     {"PUT", kStopPath, kAlways, Act<PutStop>},
+    {"PUT", "/mmds", kAlways, PutMetadata},
+    {"PATCH", "/mmds", kAlways, PatchMetadata},
     {"PATCH", "/vm", kAfterStart, Act<PatchVm>},
     {"PATCH", "/drives/{drive_id}", kAfterStart, Act<PatchDrive>},
+    {"PATCH", "/network-interfaces/{iface_id}", kAfterStart, Act<PatchNetwork>},
+    {"PATCH", "/pmem/{id}", kAfterStart, Act<PatchPmem>},
+    {"PATCH", "/balloon/hinting/start", kAfterStart, Act<StartHinting>},
+    {"PATCH", "/balloon/hinting/stop", kAfterStart, Act<StopHinting>},
     {"PATCH", "/balloon", kAfterStart, Act<PatchBalloon>},
     {"PATCH", "/balloon/statistics", kAfterStart, Act<PatchBalloonStats>},
     {"PATCH", "/hotplug/memory", kAfterStart, Act<PatchHotplug>},
@@ -71,6 +89,8 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/version", kAlways, Get<GetVersion>},
     {"GET", "/vm/config", kAlways, Get<GetSettings>},
     {"GET", "/machine-config", kAlways, Get<GetMachine>},
+    {"GET", "/mmds", kAlways, Get<GetMetadata>},
+    {"GET", "/balloon/hinting/status", kAfterStart, Get<GetHinting>},
     {"GET", "/balloon", kAlways, Get<GetBalloon>},
     {"GET", "/balloon/statistics", kAfterStart, Get<GetBalloonStats>},
     {"GET", "/hotplug/memory", kAfterStart, Get<GetHotplug>},

@@ -1,5 +1,6 @@
 #include "control/routes.h"
 
+#include "base/file.h"
 #include "control/route.h"
 
 namespace kvmcore::control {
@@ -30,12 +31,25 @@ absl::Status CheckId(const Route& route, const ControlRequest& request, Fields& 
   return InvalidArgument("{}: this must repeat the id in the path", key);
 }
 
+// Firecracker takes the path of a CPU template in the place of the template.
+std::optional<Fields> ObjectOrItsFile(Fields& file, const char* key) {
+  if (!file.HasText(key)) return file.Object(key);
+  const absl::StatusOr<std::string> text =
+      ReadWholeFile("CPU template", file.Path(key).value_or(""), 1_MiB);
+  absl::StatusOr<Fields> object = text.ok() ? Fields::Parse(*text) : text.status();
+  if (object.ok()) return *std::move(object);
+  file.Fail(key, std::string(object.status().message()));
+  return std::nullopt;
+}
+
 // The bodies that the configuration file has for one route.
 std::vector<Fields> BodiesFor(const Route& route, Fields& file) {
   if (route.section == nullptr) return {};
   const std::string key = route.id_key();
   if (key.empty()) {
-    const std::optional<Fields> body = file.Object(route.section);
+    const std::optional<Fields> body = route.path == kCpuConfigPath
+                                           ? ObjectOrItsFile(file, route.section)
+                                           : file.Object(route.section);
     return body ? std::vector{*body} : std::vector<Fields>();
   }
 
@@ -51,8 +65,10 @@ std::vector<Fields> BodiesFor(const Route& route, Fields& file) {
 }  // namespace
 
 bool IsUrgent(const ControlRequest& request) {
-  const bool cancels = request.method == "DELETE" && PathOf(request) == kSnapshotPath;
-  return cancels || PathOf(request) == kStopPath;
+  const bool is_of_long_work =
+      PathOf(request) == kSnapshotPath || PathOf(request) == kMigrationPath;
+  const bool cancels = request.method == "DELETE" && is_of_long_work;
+  return cancels || PathOf(request) == kStopPath || PathOf(request) == kAgentPath;
 }
 
 absl::StatusOr<Answer> Dispatch(Instance& instance, const ControlRequest& request) {
@@ -60,21 +76,33 @@ absl::StatusOr<Answer> Dispatch(Instance& instance, const ControlRequest& reques
   RETURN_IF_ERROR(CheckTime(instance, route->when));
   if (request.method == "GET" && !request.body.empty()) return InvalidArgument("a GET has no body");
 
+  if (const auto* keeper = std::get_if<Route::Keeper>(&route->handler)) {
+    RETURN_IF_ERROR((*keeper)(instance, request.body));
+    return Answer();
+  }
+
   ASSIGN_OR_RETURN(Fields body, Fields::Parse(request.body.empty() ? "{}" : request.body));
   RETURN_IF_ERROR(CheckId(*route, request, body));
-  return route->handler(instance, body);
+  if (const auto* handler = std::get_if<Route::Handler>(&route->handler)) {
+    return (*handler)(instance, body);
+  }
+  if (!request.descriptor) {
+    return InvalidArgument("send a connected socket with this request, as SCM_RIGHTS");
+  }
+  return std::get<Route::Taker>(route->handler)(instance, body, std::move(*request.descriptor));
 }
 
 absl::Status ApplyConfigFile(Instance& instance, const std::string& text) {
   RETURN_IF_ERROR(CheckTime(instance, When::kBeforeStart));
   ASSIGN_OR_RETURN(Fields file, Fields::Parse(text));
   file.Require({"boot-source"});
-  for (const char* section : {"cpu-config", "mmds-config", "pmem"}) file.Refuse(section);
 
   // All the sections are found first, so that a misspelt one is refused before any has an effect.
   std::vector<std::pair<Route::Handler, Fields>> requests;
   for (const Route& route : Routes()) {
-    for (const Fields& body : BodiesFor(route, file)) requests.emplace_back(route.handler, body);
+    for (const Fields& body : BodiesFor(route, file)) {
+      requests.emplace_back(std::get<Route::Handler>(route.handler), body);
+    }
   }
   RETURN_IF_ERROR(file.Finish());
 

@@ -1,4 +1,4 @@
-// The save or fork that a request has under way, for other requests to watch or cancel.
+// The save, fork or migration that a request has under way, for other requests to watch or cancel.
 // Thread-safe.
 #pragma once
 
@@ -21,7 +21,7 @@ class SaveWatch {
   // Lasts as long as one save.
   class Scope {
    public:
-    // `directory` is empty for a save that has none.
+    // `directory` is empty for a save that has none. A migration gives its route.
     explicit Scope(SaveWatch& watch, const std::string& directory = {}) : watch_(watch) {
       watch_.Begin(source_, directory);
     }

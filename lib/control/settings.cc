@@ -4,10 +4,14 @@
 
 #include <absl/strings/ascii.h>
 
+#include "arch/arch.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "control/rate_limits.h"
 #include "devices/block/kind.h"
 #include "devices/hotplug/memory_plug.h"
+#include "devices/metadata/link.h"
+#include "devices/net/card.h"
 
 namespace kvmcore::control {
 namespace {
@@ -51,19 +55,51 @@ std::string ReadablePath(Fields& fields, const char* key) {
   return path;
 }
 
+void CheckIsTheOnlyRoot(Fields& fields, const char* key, const std::string& id,
+                        const Settings& settings) {
+  const std::string root = settings.root_id();
+  if (!root.empty() && root != id) fields.Fail(key, Quote(root) + " is the root already");
+}
+
+void ChangeCpuTemplate(Fields& fields, Settings& settings) {
+  const std::string_view name =
+      fields.Word("cpu_template", {"None", "C3", "T2", "T2S", "T2CL", "T2A", "V1N1"});
+  if (name.empty()) return;
+  const auto modifiers =
+      name == "None" ? std::vector<CpuModifier>() : arch::StaticCpuTemplate(name);
+  if (!modifiers.ok()) fields.Fail("cpu_template", std::string(modifiers.status().message()));
+  settings.machine.cpu_modifiers = modifiers.value_or(std::vector<CpuModifier>());
+  settings.cpu_template = name == "None" ? "" : name;
+}
+
 }  // namespace
+
+std::string Settings::root_id() const {
+  const auto root =
+      std::ranges::find_if(drives, [](const auto& drive) { return drive.second.is_root; });
+  return root != drives.end() ? root->first : root_pmem;
+}
+
+std::string Settings::RootParameters() const {
+  const auto parameters = [](const std::string& device, bool read_only) {
+    return fmt::format(" root={} {} ", device, read_only ? "ro" : "rw");
+  };
+  const auto file = std::ranges::find(machine.pmem, root_pmem, &PmemConfig::id);
+  if (!root_pmem.empty() && file != machine.pmem.end()) {
+    return parameters(fmt::format("/dev/pmem{}", file - machine.pmem.begin()), file->read_only);
+  }
+  const auto drive = drives.find(root_id());
+  if (drive == drives.end() || machine.disks.empty()) return "";
+  const std::optional<std::string>& partuuid = drive->second.partuuid;
+  return parameters(partuuid ? "PARTUUID=" + *partuuid : "/dev/vda", machine.disks[0].read_only);
+}
 
 absl::StatusOr<MachineConfig> Settings::ToBoot() const {
   MachineConfig config = machine;
   std::string cmdline = machine.cmdline.value_or(kDefaultBootArgs);
-  if (!config.disks.empty() && drives.contains(config.disks[0].id) &&
-      drives.at(config.disks[0].id).is_root) {
-    const std::optional<std::string>& partuuid = drives.at(config.disks[0].id).partuuid;
-    // What follows `--` is for init.
-    cmdline.insert(std::min(fmt::format(" {} ", cmdline).find(" -- "), cmdline.size()),
-                   fmt::format(" root={} {} ", partuuid ? "PARTUUID=" + *partuuid : "/dev/vda",
-                               config.disks[0].read_only ? "ro" : "rw"));
-  }
+  // What follows `--` is for init.
+  cmdline.insert(std::min(fmt::format(" {} ", cmdline).find(" -- "), cmdline.size()),
+                 RootParameters());
   config.cmdline = cmdline;
   config.track_dirty_pages |= track_dirty_pages;
   RETURN_IF_ERROR(AddOwnOptionsToDisks(config));
@@ -92,6 +128,7 @@ void SetMachine(Fields& fields, Settings& settings) {
   fields.Require({"vcpu_count", "mem_size_mib"});
   settings.track_dirty_pages = false;
   settings.machine.page_size = PageSize::kBase;
+  settings.machine.smt = false;
   ChangeMachine(fields, settings);
 }
 
@@ -108,17 +145,22 @@ void ChangeMachine(Fields& fields, Settings& settings) {
     fields.Fail("mem_size_mib", "this is less than the balloon");
   if (machine.page_size == PageSize::kHuge && machine.memory % 2_MiB != 0)
     fields.Fail("mem_size_mib", "this is not whole huge pages");
-  fields.Refuse("smt");
-  fields.Choice("cpu_template", {"None"});
+  machine.smt = fields.Flag("smt").value_or(machine.smt);
+  if (machine.smt && arch::Name() != "x86_64") fields.Fail("smt", "only x86-64 has this");
+  if (machine.smt && machine.vcpus > 1 && machine.vcpus % 2 != 0)
+    fields.Fail("vcpu_count", "with smt, this is 1 or an even number");
+  ChangeCpuTemplate(fields, settings);
 }
 
 void SetDrive(Fields& fields, Settings& settings) {
-  fields.Refuse("socket");
-  fields.Refuse("rate_limiter");
-  fields.Require({"drive_id", "is_root_device", "path_on_host"});
+  fields.Require({"drive_id", "is_root_device"});
   const DiskConfig disk = {.path = ReadablePath(fields, "path_on_host"),
                            .read_only = fields.Flag("is_read_only").value_or(false),
-                           .id = Id(fields, "drive_id")};
+                           .id = Id(fields, "drive_id"),
+                           .vhost_user = fields.Path("socket").value_or(""),
+                           .rate_limit = ReadRateLimit(fields, "rate_limiter")};
+  if (disk.path.empty() == disk.vhost_user.empty())
+    fields.Fail("path_on_host", "give either this or socket");
   const Settings::Drive drive = {.is_root = fields.Flag("is_root_device").value_or(false),
                                  .partuuid = fields.Text("partuuid"),
                                  .cache_type = fields.Choice("cache_type", kCacheTypes).value_or(0),
@@ -128,10 +170,7 @@ void SetDrive(Fields& fields, Settings& settings) {
       (drive.partuuid->empty() || !std::ranges::all_of(*drive.partuuid, is_in_uuid))) {
     fields.Fail("partuuid", "expected hexadecimal digits and hyphens");
   }
-  for (const auto& [id, other] : settings.drives) {
-    if (drive.is_root && other.is_root && id != disk.id)
-      fields.Fail("is_root_device", Quote(id) + " is the root already");
-  }
+  if (drive.is_root) CheckIsTheOnlyRoot(fields, "is_root_device", disk.id, settings);
   settings.drives[disk.id] = drive;
   Put(fields, "drive_id", disk, settings.machine.disks);
   std::vector<DiskConfig>& disks = settings.machine.disks;
@@ -140,10 +179,13 @@ void SetDrive(Fields& fields, Settings& settings) {
 }
 
 void SetNetwork(Fields& fields, Settings& settings) {
-  for (const char* key : {"rx_rate_limiter", "tx_rate_limiter", "mtu"}) fields.Refuse(key);
   fields.Require({"iface_id", "host_dev_name"});
-  NetworkConfig network = {.backend = TapNetwork{fields.Path("host_dev_name").value_or("")},
-                           .id = Id(fields, "iface_id")};
+  NetworkConfig network = {
+      .backend = TapNetwork{fields.Path("host_dev_name").value_or("")},
+      .id = Id(fields, "iface_id"),
+      .receive_limit = ReadRateLimit(fields, "rx_rate_limiter"),
+      .send_limit = ReadRateLimit(fields, "tx_rate_limiter"),
+      .mtu = static_cast<uint16_t>(fields.Number("mtu", net::kMinMtu, UINT16_MAX).value_or(0))};
   if (const std::optional<std::string> text = fields.Text("guest_mac")) {
     const absl::StatusOr<MacAddress> mac = ParseMacAddress(*text);
     if (!mac.ok()) fields.Fail("guest_mac", std::string(mac.status().message()));
@@ -152,10 +194,45 @@ void SetNetwork(Fields& fields, Settings& settings) {
   if (std::get<TapNetwork>(network.backend).name.size() >= IFNAMSIZ)
     fields.Fail("host_dev_name", "a name has at most 15 bytes");
   for (const NetworkConfig& other : settings.machine.networks) {
+    if (other.id == network.id) network.metadata = other.metadata;
     if (other.id != network.id && other.mac && other.mac == network.mac)
       fields.Fail("guest_mac", Quote(other.id) + " has it already");
   }
   Put(fields, "iface_id", network, settings.machine.networks);
+}
+
+void SetMetadataService(Fields& fields, Settings& settings) {
+  const MetadataService service = {
+      .address = fields.Text("ipv4_address").value_or(MetadataService().address),
+      .needs_token = fields.Word("version", {"V1", "V2"}) == "V2",
+      .ignores_accept = fields.Flag("imds_compat").value_or(false)};
+  const absl::Status sound = metadata::ParseServiceAddress(service.address).status();
+  if (!sound.ok()) fields.Fail("ipv4_address", std::string(sound.message()));
+
+  std::vector<NetworkConfig>& cards = settings.machine.networks;
+  for (NetworkConfig& card : cards) card.metadata.reset();
+  const std::vector<std::string> ids = fields.ListOfTexts("network_interfaces");
+  if (ids.empty()) fields.Fail("network_interfaces", "name at least one");
+  for (const std::string& id : ids) {
+    const auto card = std::ranges::find(cards, id, &NetworkConfig::id);
+    if (card == cards.end())
+      fields.Fail("network_interfaces", "there is no " + Quote(id.substr(0, 64)));
+    if (card != cards.end()) card->metadata = service;
+  }
+}
+
+void SetPmem(Fields& fields, Settings& settings) {
+  fields.Require({"id", "path_on_host"});
+  const PmemConfig file = {.path = ReadablePath(fields, "path_on_host"),
+                           .read_only = fields.Flag("read_only").value_or(false),
+                           .id = Id(fields, "id"),
+                           .rate_limit = ReadRateLimit(fields, "rate_limiter")};
+  if (settings.root_pmem == file.id) settings.root_pmem.clear();
+  if (fields.Flag("root_device").value_or(false)) {
+    CheckIsTheOnlyRoot(fields, "root_device", file.id, settings);
+    settings.root_pmem = file.id;
+  }
+  Put(fields, "id", file, settings.machine.pmem);
 }
 
 void SetVsock(Fields& fields, Settings& settings) {
@@ -167,19 +244,20 @@ void SetVsock(Fields& fields, Settings& settings) {
 }
 
 void SetEntropy(Fields& fields, Settings& settings) {
-  fields.Refuse("rate_limiter");
   settings.machine.entropy = true;
+  settings.machine.entropy_limit = ReadRateLimit(fields, "rate_limiter");
 }
 
 void SetBalloon(Fields& fields, Settings& settings) {
   fields.Require({"amount_mib", "deflate_on_oom"});
-  fields.Refuse("free_page_hinting");
+
   settings.machine.balloon = {
       .target = fields.Number("amount_mib", 0, settings.machine.memory / 1_MiB).value_or(0) * 1_MiB,
       .deflate_on_oom = fields.Flag("deflate_on_oom").value_or(false),
       .free_page_reporting = fields.Flag("free_page_reporting").value_or(false),
       .stats_interval = std::chrono::seconds(
-          fields.Number("stats_polling_interval_s", 0, UINT16_MAX).value_or(0))};
+          fields.Number("stats_polling_interval_s", 0, UINT16_MAX).value_or(0)),
+      .free_page_hinting = fields.Flag("free_page_hinting").value_or(false)};
 }
 
 void SetHotplug(Fields& fields, Settings& settings) {

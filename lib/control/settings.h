@@ -28,12 +28,17 @@ struct Settings {
   // The machine to boot, with the root drive first and named on the command line.
   absl::StatusOr<MachineConfig> ToBoot() const;
   absl::Status AddOwnOptionsToDisks(MachineConfig& config) const;
+  // The id of the drive or the persistent memory that is the root. Empty for none.
+  std::string root_id() const;
+  std::string RootParameters() const;
 
   MachineConfig machine;
   std::map<std::string, Drive> drives = {};
   // What our own section adds to some drives: only the id, and the fields for overlays and formats.
   std::vector<DiskConfig> own_drives = {};
   bool track_dirty_pages = false;
+  std::string cpu_template = {};  // The name of a static one.
+  std::string root_pmem = {};     // Its id.
   // In snapshots, as Firecracker does, for a machine that came from its routes or its file.
   bool keep_relative_paths = false;
 };
@@ -43,6 +48,8 @@ void SetMachine(Fields& fields, Settings& settings);
 void ChangeMachine(Fields& fields, Settings& settings);
 void SetDrive(Fields& fields, Settings& settings);
 void SetNetwork(Fields& fields, Settings& settings);
+void SetMetadataService(Fields& fields, Settings& settings);
+void SetPmem(Fields& fields, Settings& settings);
 void SetVsock(Fields& fields, Settings& settings);
 void SetEntropy(Fields& fields, Settings& settings);
 void SetBalloon(Fields& fields, Settings& settings);

@@ -46,8 +46,8 @@ void ReadMemorySource(Fields& body, LoadRequest& request) {
 
 absl::StatusOr<LoadRequest> ReadLoadRequest(Fields& body) {
   body.Require({"snapshot_path"});
-  body.Refuse("clock_realtime");
   LoadRequest request;
+  request.options.advance_clock = body.Flag("clock_realtime").value_or(false);
   request.files.state = body.Path("snapshot_path").value_or("");
   ReadMemorySource(body, request);
   const bool under_its_old_name = body.Flag("enable_diff_snapshots").value_or(false);
@@ -104,12 +104,18 @@ absl::Status ApplyOverrides(LoadRequest& request, MachineConfig& config) {
 }  // namespace
 
 absl::Status LoadSnapshot(Instance& instance, Fields& fields) {
+  const auto start = std::chrono::steady_clock::now();
   ASSIGN_OR_RETURN(LoadRequest request, ReadLoadRequest(fields));
+  request.options.record_time = instance.record_time();
   Settings settings = instance.settings();
   RETURN_IF_ERROR(CheckNothingIsConfigured(settings.machine));
 
   ASSIGN_OR_RETURN(const Snapshot snapshot, Snapshot::Open(request.files));
   MachineConfig config = snapshot.config(settings.machine);
+  if (config.vsock && config.vsock->has_agent) {
+    return FailedPrecondition(
+        "the snapshot is a sandbox's, whose clones need reseeding; use vmm restore");
+  }
   RETURN_IF_ERROR(ApplyOverrides(request, config));
   RETURN_IF_ERROR(settings.AddOwnOptionsToDisks(config));
   for (const absl::Status& warning : snapshot.CheckDisks(config)) {
@@ -122,7 +128,9 @@ absl::Status LoadSnapshot(Instance& instance, Fields& fields) {
   settings.track_dirty_pages = request.options.track_dirty_pages;
   settings.keep_relative_paths = true;
   instance.Keep(std::move(settings));
-  return instance.Start(std::move(machine));
+  RETURN_IF_ERROR(instance.Start(std::move(machine)));
+  instance.metrics().NoteLatency("load_snapshot", start);
+  return absl::OkStatus();
 }
 
 absl::Status CreateSnapshot(Instance& instance, Fields& fields) {
@@ -137,7 +145,10 @@ absl::Status CreateSnapshot(Instance& instance, Fields& fields) {
                                       .orphan_diffs = true,
                                       .plain = true,
                                       .keep_relative_paths = true};
-  return SaveWithProgress(instance, files, as_firecracker);
+  const auto start = std::chrono::steady_clock::now();
+  RETURN_IF_ERROR(SaveWithProgress(instance, files, as_firecracker));
+  instance.metrics().NoteLatency(is_diff ? "diff_create_snapshot" : "full_create_snapshot", start);
+  return absl::OkStatus();
 }
 
 absl::Status SaveToDirectory(Instance& instance, Fields& fields) {

@@ -27,6 +27,7 @@ struct Completion {
   uint32_t vcpus = 1;
   uint64_t boot_memory = 0;
   uint32_t max_slots = 0;
+  bool is_a_sandbox = false;
   std::string usual_cmdline = {};  // A kind appends what Linux needs to make use of the device.
   std::string shares_memory = {};  // A kind names here what lets another process map the memory.
 };
@@ -37,6 +38,7 @@ struct DeviceFlag {
   std::string value_name = {};  // Empty if it takes no value.
   std::string help;
   bool rebinds = false;  // Whether `vmm restore` takes it too, for `DeviceKind::Rebind`.
+  bool value_is_optional = false;
 };
 
 // `Config` is what an embedder fills in for one device. A kind has no state.

@@ -8,9 +8,8 @@ namespace kvmcore {
 namespace {
 
 // The guest reads this random number to learn that it is a clone. Its slot is in no snapshot.
-absl::Status AddNewGenerationId(GuestMemory& memory) {
+absl::Status AddGenerationId(const snapshot::Id& generation, GuestMemory& memory) {
   ASSIGN_OR_RETURN(const HostMemory page, HostMemory::Anonymous(HostPageSize(), PageSize::kBase));
-  ASSIGN_OR_RETURN(const snapshot::Id generation, snapshot::NewId());
   std::ranges::copy(BytesOf(generation), page.data());
   return memory.Create(arch::GenerationIdPlace().base, page, {.kvm_only = true}).status();
 }
@@ -47,7 +46,7 @@ KvmMachine::KvmMachine(MachineConfig config, Blueprint blueprint,
 
 absl::Status KvmMachine::Boot(absl::StatusOr<Kvm> kvm) {
   ASSIGN_OR_RETURN(ram_, ChooseBacking(RequestForRam()));
-  RETURN_IF_ERROR(AddSlots());
+  RETURN_IF_ERROR(AddSlotsOfANewGeneration());
   if (host_.track_dirty_pages) RETURN_IF_ERROR(snapshots_.StartTracking());
 
   const BootSource source = {
@@ -72,7 +71,7 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
 
   // The memory. Unless the restore is eager, none of it is read until it is touched.
   ASSIGN_OR_RETURN(ram_, ChooseBacking(RequestForRam(), origin));
-  RETURN_IF_ERROR(AddSlots());
+  RETURN_IF_ERROR(AddSlotsOfANewGeneration());
   // Logging starts before KVM has the slots, since changing them there is slow.
   RETURN_IF_ERROR(ContinueMemoryFrom(origin));
 
@@ -80,29 +79,41 @@ absl::Status KvmMachine::Load(Kvm kvm, const SavedState& state, const RamOrigin&
   RETURN_IF_ERROR(BuildBoard(std::move(kvm)));
   RETURN_IF_ERROR(PlugDevices());
 
-  // The devices come before the board, whose tables may be in memory that virtio-mem plugs. Slots
-  // that it plugs count as written, though they hold just what the snapshot does.
-  RETURN_IF_ERROR(devices_->Restore(state.devices));
-  RETURN_IF_ERROR(snapshots_.ForgetChangesSoFar());
-  return RestoreBoard(state);
+  if (origin.options.advance_clock) {
+    SavedState advanced = state;
+    RETURN_IF_ERROR(arch::AdvanceClock(advanced.board));
+    RETURN_IF_ERROR(RestoreState(advanced));
+  } else {
+    RETURN_IF_ERROR(RestoreState(state));
+  }
+  return AnnounceNewGenerationId(*board_.wiring);
 }
 
-absl::Status KvmMachine::ContinueMemoryFrom(const RamOrigin& origin) {
+void KvmMachine::NoteOrigin(const RamOrigin& origin) {
+  if (!origin.image) return;
   const Image* cached = ram_->cheap_origin();
-  const bool is_a_child = origin.image && origin.image->is_of_a_fork();
+  const Image& to_compare = cached != nullptr ? *cached : *origin.image;
+  const bool has_loaded_it_all = origin.options.eager || ram_->has_reserved_pages();
+  if (!has_loaded_it_all) origin_.Set(origin.image, to_compare);
+
   // Children build on our origin if they can share it as we do, or if we have no room to copy it
   // for them.
   const bool is_a_base_for_forks =
-      origin.image && (is_a_child || cached != nullptr || host_.swap.memory_limit) &&
+      (origin.image->is_of_a_fork() || cached != nullptr || host_.swap.memory_limit) &&
+      !origin.image->is_supplied() &&
       std::ranges::none_of(origin.image->files(), &snapshot::MemoryFile::is_plain);
-  if (is_a_base_for_forks) forks_.StartFrom(origin.image, cached ? *cached : *origin.image);
+  if (is_a_base_for_forks) forks_.StartFrom(origin.image, to_compare);
+}
 
-  if (is_a_child) {
-    snapshots_.ContinueFromAFork();
+absl::Status KvmMachine::ContinueMemoryFrom(const RamOrigin& origin) {
+  NoteOrigin(origin);
+  if (origin.image && (origin.image->is_of_a_fork() || origin.image->is_supplied())) {
+    snapshots_.ContinueFromUnsaved();
     return absl::OkStatus();
   }
   if (origin.image) snapshots_.ContinueFrom(origin.image->lineage());
   if (!origin.options.track_dirty_pages) return absl::OkStatus();
+  const Image* cached = ram_->cheap_origin();
   if (cached == nullptr) return snapshots_.StartTracking();
   snapshots_.TrackByComparing(*cached);
   return absl::OkStatus();
@@ -114,10 +125,11 @@ absl::Status KvmMachine::ContinueDisksFrom(const std::filesystem::path& state,
   disk_series_.ContinueFrom(state, id);
   for (const SavedDisk& saved : disks) {
     const auto track = [&](BlockDevice& disk) {
-      // Neither of the two takes from the log, so they can share it.
+      // None of the three takes from the log, so they can share it.
       const std::shared_ptr<WriteLog> since = disk.StartWriteLog();
       if (!state.empty()) disk_series_.Track(saved.record, since);
-      forks_.StartFrom(saved, since);
+      if (!saved.image->is_supplied()) forks_.StartFrom(saved, since);
+      origin_.Set(saved, since);
       return absl::OkStatus();
     };
     const std::string& disk_id = config_.disks[saved.record.number].id;
@@ -137,13 +149,19 @@ RamRequest KvmMachine::RequestForRam() {
           .on_warning = [this](const absl::Status& warning) { Warn(warning); }};
 }
 
+absl::Status KvmMachine::AddSlotsOfANewGeneration() {
+  ASSIGN_OR_RETURN(const snapshot::Id generation, snapshot::NewId());
+  return AddSlots(generation);
+}
+
 // The hot-pluggable region gets its slots from its device.
-absl::Status KvmMachine::AddSlots() {
+absl::Status KvmMachine::AddSlots(const snapshot::Id& generation) {
   for (const RamLayout::Part& part : layout_.boot) {
     const HostMemory pages = ram_->host().Slice(part.offset, part.guest.size);
     RETURN_IF_ERROR(memory_.Create(part.guest.start, pages).status());
   }
-  return AddNewGenerationId(memory_);
+  generation_ = generation;
+  return AddGenerationId(generation, memory_);
 }
 
 absl::Status KvmMachine::BuildBoard(Kvm kvm) {
@@ -153,6 +171,11 @@ absl::Status KvmMachine::BuildBoard(Kvm kvm) {
                                    .console = host_.console,
                                    .async_page_faults = host_.async_page_faults,
                                    .user_its = shape_.its == ItsKind::kUser,
+                                   .cpu_baselines = config_.cpu_baselines,
+                                   .cpu_modifiers = config_.cpu_modifiers,
+                                   .smt = shape_.smt,
+                                   .on_boot_timer = config_.on_boot_timer,
+                                   .memory_end = layout_.end,
                                    .memory = memory_,
                                    .supervisor = life_};
   ASSIGN_OR_RETURN(board_, arch::BuildBoard(*kvm_, *vm_, board));
@@ -172,6 +195,10 @@ absl::Status KvmMachine::PlugDevices() {
       .slot_flags = [this] { return dirty_logging_.flags_for_a_new_slot(); }};
   // As a loss of data whatever its cause, since a lack of resources tells an embedder of a pause.
   const auto on_error = [this](const absl::Status& error) {
+    if (absl::IsAborted(error) && origin_.has_supplied_disks()) {
+      life_.Finish(WithContext("a disk is lost", error));
+      return;
+    }
     Warn(absl::DataLossError(error.message()));
   };
   const auto on_no_room = [this](const absl::Status& error) {
@@ -179,8 +206,11 @@ absl::Status KvmMachine::PlugDevices() {
     NoteIfRunning();
     Warn(WithCure(error, "the guest is paused, and goes on when it is resumed with room to write"));
   };
-  const Surroundings surroundings = {
-      .spare_ram = spare_ram, .on_error = on_error, .on_no_room = on_no_room};
+  const Surroundings surroundings = {.spare_ram = spare_ram,
+                                     .on_error = on_error,
+                                     .on_no_room = on_no_room,
+                                     .metadata = config_.metadata,
+                                     .device_memory = layout_.device_memory};
   const virtio::Environment environment = {.memory = memory_,
                                            .pager = ram_->pager(),
                                            .managed = ram_->managed(),
@@ -191,10 +221,13 @@ absl::Status KvmMachine::PlugDevices() {
   return devices_->OnEachThread(host_.on_thread_start);
 }
 
-absl::Status KvmMachine::RestoreBoard(const SavedState& state) {
+// The devices come before the board, whose tables may be in memory that virtio-mem plugs. Slots
+// that it plugs count as written, though they hold just what the snapshot does.
+absl::Status KvmMachine::RestoreState(const SavedState& state) {
+  RETURN_IF_ERROR(devices_->Restore(state.devices));
+  RETURN_IF_ERROR(snapshots_.ForgetChangesSoFar());
   RETURN_IF_ERROR(board_.chipset->Restore(*kvm_, board_.vcpus, state.board));
-  RETURN_IF_ERROR(board_.console->Restore(state.console));
-  return AnnounceNewGenerationId(*board_.wiring);
+  return board_.console->Restore(state.console);
 }
 
 }  // namespace kvmcore

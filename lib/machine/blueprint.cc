@@ -13,7 +13,8 @@ GuestShape ShapeWithoutDevices(const MachineConfig& config) {
           .its = config.its,
           .keyboard = config.keyboard,
           .transport = config.transport.value_or(Transport::kPci),
-          .cmdline = config.cmdline};
+          .cmdline = config.cmdline,
+          .smt = config.smt};
 }
 
 HostBindings BindingsWithoutDevices(const MachineConfig& config) {
@@ -78,6 +79,7 @@ absl::Status ApplyShape(const GuestShape& shape, const DeviceBindings& bindings,
   config.keyboard = shape.keyboard;
   config.transport = shape.transport;
   config.cmdline = shape.cmdline;
+  config.smt = shape.smt;
   return JoinDevices(shape, bindings, config);
 }
 

@@ -17,6 +17,10 @@ absl::Status CheckSizes(const MachineConfig& config) {
   if (config.vcpus < 1 || config.vcpus > kMaxVcpus) {
     return InvalidArgument("a machine has 1 to {} vCPUs, not {}", kMaxVcpus, config.vcpus);
   }
+  if (config.smt && config.vcpus > 1 && config.vcpus % 2 != 0) {
+    return InvalidArgument("with SMT a machine has one vCPU or an even number, not {}",
+                           config.vcpus);
+  }
   if (config.memory < kMinMemory || config.memory > kMaxMemory) {
     return InvalidArgument("a machine has {} to {} of memory, not {} bytes", FormatSize(kMinMemory),
                            FormatSize(kMaxMemory), config.memory);
@@ -54,7 +58,7 @@ absl::Status CheckSameShape(const MachineConfig& saved, const MachineConfig& giv
   const auto changed = [](const char* what) {
     return InvalidArgument("a restore cannot change the {}", what);
   };
-  if (saved.vcpus != given.vcpus) return changed("vCPUs");
+  if (saved.vcpus != given.vcpus || saved.smt != given.smt) return changed("vCPUs");
   if (saved.memory != given.memory) return changed("memory size");
   if (saved.its != given.its) return changed("kind of ITS");
   if (saved.transport != given.transport) return changed("transport");
@@ -77,9 +81,13 @@ absl::StatusOr<MachineConfig> Complete(MachineConfig config, const absl::StatusO
       .vcpus = config.vcpus,
       .boot_memory = config.memory,
       .max_slots = MaxSlots(kvm),
+      .is_a_sandbox = config.vsock && config.vsock->has_agent,
       .usual_cmdline = fmt::format("console=ttyS0 panic=-1 {}", kWarmResetOnPanic)};
   for (const auto& kind : DeviceKinds()) RETURN_IF_ERROR(kind->Complete(config, completion));
 
+  for (const std::shared_ptr<VirtioDevice>& device : config.devices) {
+    if (SharesMemory(device)) completion.shares_memory = device->Identify().name;
+  }
   if (!completion.shares_memory.empty())
     RETURN_IF_ERROR(CheckCanShareMemory(config, completion.shares_memory));
 
@@ -97,6 +105,9 @@ absl::StatusOr<MachineConfig> CompleteForRestore(MachineConfig config, const Mac
   // The guest has booted already.
   complete.kernel.clear();
   complete.initrd.clear();
+  complete.cpu_baselines.clear();
+  complete.cpu_modifiers.clear();
+  complete.on_boot_timer = nullptr;
   complete.cmdline = saved.cmdline;
   return complete;
 }

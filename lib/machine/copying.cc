@@ -1,4 +1,4 @@
-// The steps that a save and a fork have in common.
+// The steps that a save, a fork and a migration have in common.
 #include "devices/block/block.h"
 #include "devices/block/overlay_file.h"
 #include "machine/device_kinds.h"
@@ -35,6 +35,14 @@ KvmMachine::CopyingTurn::CopyingTurn(KvmMachine& machine)
     : machine_(machine), lock_(machine.copying_mutex_) {
   machine_.is_copying_ = true;
   machine_.freezer_.ForgetLongestFreeze();
+}
+
+absl::Status KvmMachine::CheckCanBeCopied(std::string_view verb) const {
+  if (const std::optional<std::string> sharer = devices_->sharer_of_memory()) {
+    return FailedPrecondition("the machine cannot be {}, because of {}", verb, *sharer);
+  }
+  if (!incoming_ || incoming_->is_whole()) return absl::OkStatus();
+  return FailedPrecondition("the machine cannot be {} until its post-copy has ended", verb);
 }
 
 std::function<absl::Status()> KvmMachine::UnlessStoppedOr(std::stop_token cancel) const {

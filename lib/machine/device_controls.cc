@@ -30,6 +30,10 @@ absl::Status KvmMachine::SetBalloonStatsInterval(std::chrono::seconds interval) 
   return WithBalloon(*devices_, [&](Balloon& device) { return device.SetStatsInterval(interval); });
 }
 
+absl::Status KvmMachine::SetFreePageHinting(Hinting hinting) {
+  return WithBalloon(*devices_, [&](Balloon& device) { return device.SetHinting(hinting); });
+}
+
 absl::StatusOr<BalloonStatus> KvmMachine::balloon() {
   BalloonStatus status;
   RETURN_IF_ERROR(WithBalloon(*devices_, [&](const Balloon& device) {

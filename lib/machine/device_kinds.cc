@@ -11,9 +11,10 @@ std::span<const std::unique_ptr<const ListedKind>> DeviceKinds() {
       List(block::Kind(), &MachineConfig::disks),
       List(net::Kind(), &MachineConfig::networks),
       List(vsock::Kind(), &MachineConfig::vsock),
-      List(entropy::Kind(), &MachineConfig::entropy),
+      List(entropy::Kind(), &MachineConfig::entropy, &MachineConfig::entropy_limit),
       List(balloon::Kind(), &MachineConfig::balloon),
       List(hotplug::Kind(), &MachineConfig::hotplug),
+      List(pmem::Kind(), &MachineConfig::pmem),
   };
   return kinds;
 }

@@ -48,8 +48,7 @@ absl::Status DeviceSet::AddEmbedders(const std::shared_ptr<VirtioDevice>& device
 
 std::optional<std::string> DeviceSet::sharer_of_memory() const {
   for (const Member& member : members_) {
-    if (member.built_in != nullptr && member.built_in->shares_memory())
-      return member.device->Identify().name;
+    if (SharesMemory(member.device)) return member.device->Identify().name;
   }
   return std::nullopt;
 }
@@ -62,9 +61,13 @@ uint64_t DeviceSet::max_pinned_bytes() const {
 
 absl::Status DeviceSet::Plug(arch::Board& board, const virtio::Environment& environment,
                              const Surroundings& surroundings) {
+  GuestAddress next_memory = surroundings.device_memory;
   for (size_t i = 0; i < members_.size(); ++i) {
     Member& member = members_[i];
-    if (member.built_in != nullptr) member.built_in->OnPlugged(surroundings);
+    if (BuiltInDevice* ours = AsBuiltIn(member.device)) {
+      RETURN_IF_ERROR(ours->AddSlots(environment.memory, next_memory));
+      ours->OnPlugged(surroundings);
+    }
     ASSIGN_OR_RETURN(auto runner, virtio::Runner::Start(member.device, environment));
     member.runner = runner.get();
     RETURN_IF_ERROR(Connect(i, std::move(runner), board));
@@ -108,6 +111,22 @@ absl::Status DeviceSet::Change(Member& member, absl::FunctionRef<absl::Status()>
   });
 }
 
+absl::Status DeviceSet::SetRateLimit(Traffic traffic, const std::string& id,
+                                     const RateLimit& limit) {
+  RETURN_IF_ERROR(CheckRateLimit(limit));
+  for (Member& member : members_) {
+    if (member.built_in == nullptr || member.key.id != id) continue;
+    RateLimiter* limiter = member.built_in->limiter(traffic);
+    if (limiter == nullptr) continue;
+    return Change(member, [&] {
+      limiter->Set(limit);
+      return absl::OkStatus();
+    });
+  }
+  return FailedPrecondition("the machine has no device {} that can take such a rate limit",
+                            Quote(id));
+}
+
 void DeviceSet::Describe(GuestShape& shape, DeviceBindings& bindings) const {
   const MutexLock lock(mutex_);
   shape.devices.clear();
@@ -126,6 +145,7 @@ std::map<std::string, DeviceStats> DeviceSet::stats() const {
     if (member.built_in == nullptr) name = fmt::format("own/{}", embedders++);
     if (!member.key.id.empty()) name += "/" + member.key.id;
     stats[name] = member.runner->stats();
+    if (member.built_in != nullptr) stats[name].counts = member.built_in->counts();
   }
   return stats;
 }
@@ -150,6 +170,13 @@ void DeviceSet::Resume() {
   }
 }
 
+void DeviceSet::NoteArrival() {
+  for (const Member& member : members_) {
+    if (BuiltInDevice* device = member.built_in)
+      member.runner->Post([device] { device->OnArrival(); });
+  }
+}
+
 std::vector<DeviceState> DeviceSet::Save() {
   std::vector<DeviceState> states;
   for (const Member& member : members_) {
@@ -161,7 +188,7 @@ std::vector<DeviceState> DeviceSet::Save() {
   return states;
 }
 
-absl::Status DeviceSet::Restore(std::span<const DeviceState> states) {
+absl::Status DeviceSet::CheckCouldRestore(std::span<const DeviceState> states) const {
   const auto is_of_its_type = [](const DeviceState& state, const Member& member) {
     return state.type == member.runner->identity().type;
   };
@@ -169,6 +196,14 @@ absl::Status DeviceSet::Restore(std::span<const DeviceState> states) {
     return InvalidArgument(
         "the snapshot has other devices; give those of your own again, in order");
   }
+  for (size_t i = 0; i < states.size(); ++i) {
+    RETURN_IF_ERROR(members_[i].controller().CheckCouldRestore(states[i].virtio));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DeviceSet::Restore(std::span<const DeviceState> states) {
+  RETURN_IF_ERROR(CheckCouldRestore(states));
   for (size_t i = 0; i < states.size(); ++i) {
     const Member& member = members_[i];
     if (member.pci) RETURN_IF_ERROR(member.pci->Restore(states[i].pci));

@@ -44,13 +44,19 @@ class DeviceSet {
   absl::Status PrepareToSave();
   // While they are suspended.
   std::vector<DeviceState> Save();
+  // Whether these are the states of such devices. `Restore` checks that too.
+  absl::Status CheckCouldRestore(std::span<const DeviceState> states) const;
   // Before the guest has run. Leaves them suspended.
   absl::Status Restore(std::span<const DeviceState> states);
+  // After that, for a guest that has come from another host. It does not wait.
+  void NoteArrival();
 
   // The rest are thread-safe.
 
   // As `MachineStats::devices`.
   std::map<std::string, DeviceStats> stats() const;
+
+  absl::Status SetRateLimit(Traffic traffic, const std::string& id, const RateLimit& limit);
 
   // Lists the built-in devices as they are now.
   void Describe(GuestShape& shape, DeviceBindings& bindings) const;

@@ -4,6 +4,7 @@
 #include "cache/layer_draft.h"
 #include "cache/plan.h"
 #include "devices/block/overlay_file.h"
+#include "devices/pmem/kind.h"
 #include "machine/kvm_machine.h"
 #include "machine/snapshot_contents.h"
 
@@ -60,10 +61,9 @@ struct KvmMachine::ForkLayer {
 };
 
 absl::StatusOr<Snapshot> KvmMachine::Capture(const ForkOptions& options) {
-  if (const std::optional<std::string> sharer = devices_->sharer_of_memory()) {
-    return FailedPrecondition("the machine cannot be forked, because of {}", *sharer);
-  }
+  RETURN_IF_ERROR(CheckCanBeCopied("forked"));
   RETURN_IF_ERROR(CheckNoPlainDisks(config_));
+  RETURN_IF_ERROR(pmem::CheckCanBeShared(config_.pmem));
   ASSIGN_OR_RETURN(const snapshot::Id id, snapshot::NewId());
 
   const CopyingTurn turn(*this);

@@ -32,6 +32,7 @@ struct GuestShape {
   std::optional<std::string> cmdline = {};  // Version 1 snapshots do not say.
   // In the order in which the guest finds them. An embedder's own follow, and are not listed.
   std::vector<DeviceShape> devices = {};
+  bool smt = false;
 };
 
 }  // namespace kvmcore

@@ -19,6 +19,7 @@ absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> StackOf(Handover::Image f
   for (Handover::File& file : files) {
     ASSIGN_OR_RETURN(snapshot::MemoryFile layer,
                      snapshot::MemoryFile::Adopt(std::move(file.fd), file.path));
+    layer.SupplyFrom(std::move(file.supplier));
     opened.push_back(std::move(layer));
   }
   return snapshot::MemoryImage::Stack(std::move(opened));

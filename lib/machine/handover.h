@@ -1,4 +1,4 @@
-// A captured machine as open files, which can be passed to another process.
+// A captured machine or a stored snapshot as open files, which can be passed to another process.
 #pragma once
 
 #include <filesystem>
@@ -6,6 +6,7 @@
 
 #include "kvmcore/base/fd.h"
 #include "kvmcore/machine/snapshot.h"
+#include "snapshot/chunk_supplier.h"
 
 namespace kvmcore {
 
@@ -13,6 +14,7 @@ struct Handover {
   struct File {
     Fd fd;
     std::filesystem::path path;  // Empty unless it is a file of the parent's own snapshot.
+    std::shared_ptr<snapshot::ChunkSupplier> supplier = {};  // For a file that is only an index.
   };
   using Image = std::vector<File>;  // Newest first.
 

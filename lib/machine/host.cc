@@ -20,6 +20,7 @@ HostReport ProbeHost() {
   report.hardware_backed = arch::KvmIsHardwareBacked();
   report.max_vcpus = std::min(kvm->max_vcpus(), kMaxVcpus);
   report.max_slots = kvm->max_slots();
+  report.cpu_baseline = arch::CpuBaseline(*kvm).value_or("");
   return report;
 }
 

@@ -1,6 +1,6 @@
 // Implements `ListedKind` for any `DeviceKind`. Its field of `MachineConfig` is a vector if a
 // machine can have several such devices, an optional if it can have one, and a bool if that has no
-// options.
+// options, or has them in a second field.
 #pragma once
 
 #include <set>
@@ -13,8 +13,9 @@ namespace kvmcore {
 template <typename Config, typename Field>
 class KindInField final : public ListedKind {
  public:
-  KindInField(const DeviceKind<Config>& kind, Field MachineConfig::* field)
-      : kind_(kind), field_(field) {}
+  KindInField(const DeviceKind<Config>& kind, Field MachineConfig::* field,
+              Config MachineConfig::* options)
+      : kind_(kind), field_(field), options_(options) {}
 
   std::string_view name() const override { return kind_.name(); }
   bool is_repeatable() const override { return kIsVector; }
@@ -114,7 +115,7 @@ class KindInField final : public ListedKind {
     if constexpr (kIsVector) {
       return field;
     } else if constexpr (kIsBool) {
-      return Devices(field ? 1 : 0);
+      return Devices(field ? 1 : 0, options_ != nullptr ? config.*options_ : Config());
     } else {
       return field ? Devices{*field} : Devices();
     }
@@ -126,6 +127,7 @@ class KindInField final : public ListedKind {
       field = devices;
     } else if constexpr (kIsBool) {
       field = !devices.empty();
+      if (field && options_ != nullptr) config.*options_ = devices.back();
     } else {
       field = devices.empty() ? Field() : devices.back();
     }
@@ -149,12 +151,13 @@ class KindInField final : public ListedKind {
 
   const DeviceKind<Config>& kind_;
   Field MachineConfig::* const field_;
+  Config MachineConfig::* const options_;
 };
 
 template <typename Config, typename Field>
-std::unique_ptr<const ListedKind> List(const DeviceKind<Config>& kind,
-                                       Field MachineConfig::* field) {
-  return std::make_unique<KindInField<Config, Field>>(kind, field);
+std::unique_ptr<const ListedKind> List(const DeviceKind<Config>& kind, Field MachineConfig::* field,
+                                       Config MachineConfig::* options = nullptr) {
+  return std::make_unique<KindInField<Config, Field>>(kind, field, options);
 }
 
 }  // namespace kvmcore

@@ -11,12 +11,14 @@ KvmMachine::~KvmMachine() {
   closing_ = true;
   Stop();
   life_.Wait().IgnoreError();
+  incoming_.reset();
   devices_.reset();
   ram_.reset();
 }
 
 absl::Status KvmMachine::Start() {
   RETURN_IF_ERROR(freezer_.Start());
+  if (incoming_) incoming_->NoteRunning();
   NoteIfRunning();
   return absl::OkStatus();
 }
@@ -27,7 +29,10 @@ void KvmMachine::Pause() {
 }
 
 void KvmMachine::Resume() {
-  freezer_.Resume();
+  {
+    const MutexLock lock(resume_mutex_);
+    if (!unfinished_hand_over_) freezer_.Resume();
+  }
   NoteIfRunning();
 }
 
@@ -51,6 +56,7 @@ absl::StatusOr<std::optional<StopReason>> KvmMachine::WaitFor(std::chrono::nanos
 
 void KvmMachine::Stop() {
   life_.Finish(StopReason::kStopped);
+  if (incoming_) incoming_->Abandon(absl::CancelledError("the machine has been stopped"));
   // Besides a vCPU, a save or a device that is being destroyed may wait for a page.
   const auto has_ended = [this] { return !life_.has_threads() && !is_copying_ && !closing_; };
   if (ram_) ram_->OnStop(has_ended);

@@ -1,6 +1,7 @@
 // The one implementation of `Machine`. It owns the parts, and hands each call to the right one.
 // assembly.cc puts them together, and device_controls.cc has the calls for particular devices.
 // saving.cc takes snapshots and forking.cc makes forks, both with the steps of copying.cc.
+// moving/departing.cc and moving/arriving.cc are the two ends of a migration.
 #pragma once
 
 #include <atomic>
@@ -14,8 +15,11 @@
 #include "machine/fork_series.h"
 #include "machine/freeze.h"
 #include "machine/life_cycle.h"
+#include "machine/moving/offer.h"
+#include "machine/origin.h"
 #include "machine/ram/backing.h"
 #include "machine/snapshot_series.h"
+#include "migration/target.h"
 #include "snapshot/draft.h"
 #include "snapshot/live_copy.h"
 
@@ -26,13 +30,15 @@ class KvmMachine final : public Machine {
   // Begins a machine from a complete `config`. Call `Boot` or `Load` next.
   static absl::StatusOr<std::unique_ptr<KvmMachine>> OpenDevices(
       const MachineConfig& config, const DeviceSet::Opened& opened = {});
+  static absl::StatusOr<std::unique_ptr<Machine>> Receive(Fd connection, const MachineConfig& host,
+                                                          const ReceiveOptions& options);
   ~KvmMachine() override;
 
   // `Boot` looks at `kvm` as late as it can, so that bad input gets the same answer on every
   // host.
   absl::Status Boot(absl::StatusOr<Kvm> kvm);
   absl::Status Load(Kvm kvm, const SavedState& state, const RamOrigin& origin);
-  // After `Load`. `state` is empty for a fork's child.
+  // After `Load`. `state` is empty for a fork's child, and for a guest that arrives.
   absl::Status ContinueDisksFrom(const std::filesystem::path& state, const snapshot::Id& id,
                                  std::span<const SavedDisk> disks);
 
@@ -46,6 +52,9 @@ class KvmMachine final : public Machine {
   MachineState state() const override { return life_.state(); }
   absl::Status Save(const SnapshotFiles& files, const SaveOptions& options) override;
   absl::StatusOr<Snapshot> Capture(const ForkOptions& options) override;
+  absl::Status Migrate(Fd connection, const MigrateOptions& options) override;
+  absl::Status TakeBack() override;
+  MigrationStatus migration() const override;
 
   size_t SendToConsole(std::string_view input) override { return board_.console->Send(input); }
   absl::Status SendCtrlAltDel() override;
@@ -56,6 +65,18 @@ class KvmMachine final : public Machine {
   absl::StatusOr<HotplugStatus> hotplug() override;
   absl::Status ReplaceDisk(const std::string& id, const std::filesystem::path& path) override;
   absl::Status SetMemoryLimit(uint64_t bytes) override;
+  absl::Status SetFreePageHinting(Hinting hinting) override;
+  absl::Status SetRateLimit(Traffic traffic, const std::string& id,
+                            const RateLimit& limit) override {
+    return devices_->SetRateLimit(traffic, id, limit);
+  }
+
+  // For `DialVsock`.
+  absl::Status CallVsock(Fd socket, uint32_t port);
+  // For a confinement that comes after those threads have started.
+  absl::Status OnEachDevicesThread(absl::FunctionRef<absl::Status()> task) {
+    return devices_->OnEachThread(task);
+  }
 
   MachineConfig config() const override;
   MachineStats stats() const override;
@@ -67,13 +88,15 @@ class KvmMachine final : public Machine {
 
   // The steps of `Boot` and `Load`.
   RamRequest RequestForRam();
-  absl::Status AddSlots();
+  absl::Status AddSlots(const snapshot::Id& generation);
+  absl::Status AddSlotsOfANewGeneration();
+  void NoteOrigin(const RamOrigin& origin);
   absl::Status ContinueMemoryFrom(const RamOrigin& origin);
   absl::Status BuildBoard(Kvm kvm);
   absl::Status PlugDevices();
-  absl::Status RestoreBoard(const SavedState& state);
+  absl::Status RestoreState(const SavedState& state);
 
-  // What the steps of one save or fork have in common.
+  // What the steps of one save, fork or migration have in common.
   struct Copying {
     std::function<absl::Status()> go_on;
     snapshot::LiveCopy copy;
@@ -81,7 +104,7 @@ class KvmMachine final : public Machine {
     bool keeps_relative_paths = false;
     bool is_for_a_fork = false;
   };
-  // Lets one save or fork run at a time.
+  // Lets one of those run at a time.
   class CopyingTurn {
    public:
     explicit CopyingTurn(KvmMachine& machine);
@@ -94,7 +117,8 @@ class KvmMachine final : public Machine {
     const std::scoped_lock<std::mutex> lock_;
   };
 
-  // The steps of both.
+  // The steps that they share. `verb` is as in "the machine cannot be saved".
+  absl::Status CheckCanBeCopied(std::string_view verb) const;
   std::function<absl::Status()> UnlessStoppedOr(std::stop_token cancel) const;
   absl::StatusOr<std::vector<DiskInUse>> DisksInUse();
   absl::StatusOr<RamImage> ImageOfRam(const Copying& copying, bool with_a_log);
@@ -121,6 +145,31 @@ class KvmMachine final : public Machine {
   absl::Status ShareRamWith(const snapshot::MemoryImage& image, const RamImage& ram,
                             const Copying& copying);
 
+  // The steps of `Migrate`.
+  struct Departure;
+  absl::Status Depart(Departure& departure);
+  absl::StatusOr<Offer> PlanDeparture(Departure& departure,
+                                      const std::optional<snapshot::Id>& snapshot);
+  absl::StatusOr<OfferedDisk> PlanDisksDeparture(const DiskInUse& disk,
+                                                 const std::optional<snapshot::Id>& snapshot,
+                                                 Copying& copying) const;
+  // These two give nothing unless the machine builds on that snapshot.
+  absl::StatusOr<std::optional<std::vector<Extent>>> MemoryChangedSince(
+      const snapshot::Id& snapshot, const RamImage& ram);
+  std::optional<std::vector<Extent>> DiskChangedSince(const snapshot::Id& snapshot,
+                                                      uint32_t number) const;
+  std::optional<snapshot::Id> UnfinishedHandOver() const;
+  absl::Status Rejoin(Departure& departure);
+  absl::Status EndDeparture(Departure& departure, const absl::Status& result);
+
+  // The steps of `Receive`.
+  struct Arrival;
+  static absl::Status MeetSource(Fd connection, Arrival& arrival);
+  static absl::Status MakeMachineFor(const MachineConfig& host, Arrival& arrival);
+  absl::Status BuildFor(Kvm kvm, Arrival& arrival);
+  migration::Destination DestinationOf(Arrival& arrival);
+  absl::Status TakeIn(Arrival& arrival);
+
   std::map<std::string, DiskStats> StatsOfDisks() const;
   void Warn(const absl::Status& warning) const;
   void NoteIfRunning();
@@ -134,6 +183,11 @@ class KvmMachine final : public Machine {
   Mutex running_note_mutex_;
   std::mutex copying_mutex_;
   std::atomic<bool> is_copying_ = false;
+  snapshot::Id generation_ = {};
+  migration::StatusBoard departure_board_;
+  mutable Mutex resume_mutex_;
+  // The migration that has the guest, until it is taken back.
+  std::optional<snapshot::Id> unfinished_hand_over_ ABSL_GUARDED_BY(resume_mutex_);
 
   // Each part uses those above it, and so is destroyed before them.
   std::unique_ptr<Kvm> kvm_;
@@ -143,6 +197,7 @@ class KvmMachine final : public Machine {
   DiskSeries disk_series_;
   ForkSeries forks_{layout_};
   bool has_forked_ = false;
+  Origin origin_;
   std::unique_ptr<RamBacking> ram_;
   std::unique_ptr<Vm> vm_;
   arch::Board board_;
@@ -151,6 +206,7 @@ class KvmMachine final : public Machine {
   std::unique_ptr<DeviceSet> devices_;
   LifeCycle life_;
   Freezer freezer_{life_, *devices_};
+  std::unique_ptr<migration::Target> incoming_;  // Of a machine that has arrived.
 };
 
 }  // namespace kvmcore

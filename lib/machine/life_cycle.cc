@@ -88,6 +88,11 @@ MachineState LifeCycle::state() const {
   return paused_ ? MachineState::kPaused : MachineState::kRunning;
 }
 
+bool LifeCycle::is_paused() const {
+  const MutexLock lock(mutex_);
+  return paused_;
+}
+
 void LifeCycle::Finish(absl::StatusOr<StopReason> outcome) {
   const MutexLock lock(mutex_);
   if (outcome_) return;

@@ -36,6 +36,7 @@ class LifeCycle final : public arch::Supervisor {
   void PauseWithoutWaiting();
   void Resume();
   MachineState state() const;
+  bool is_paused() const;  // Even before the start.
   absl::Status CheckNotStopped() const;
   bool has_threads() const;
 

@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "cache/needs.h"
+#include "devices/virtio/vhost_user_link.h"
 #include "kvm/needs.h"
 #include "machine/device_kinds.h"
 #include "machine/ram/pagemap.h"
@@ -28,6 +29,7 @@ void DeclareMachine(const MachineConfig& config, confine::Needs& needs) {
   const bool may_be_restored = config.kernel.empty();
   if (may_be_restored) cache::DeclareClone(needs);
   for (const auto& kind : DeviceKinds()) kind->Declare(&config, needs);
+  if (std::ranges::any_of(config.devices, SharesMemory)) VhostUserLink::Declare(needs);
 }
 
 void DeclareAnyMachine(confine::Needs& needs) {

@@ -1,6 +1,7 @@
 // Takes a machine's snapshot.
 #include "base/status.h"
 #include "cache/cached_image.h"
+#include "devices/pmem/kind.h"
 #include "machine/kvm_machine.h"
 
 namespace kvmcore {
@@ -24,9 +25,8 @@ absl::Status CheckNotBootFiles(const SnapshotFiles& files, const HostBindings& h
 }  // namespace
 
 absl::Status KvmMachine::Save(const SnapshotFiles& files, const SaveOptions& options) {
-  if (const std::optional<std::string> sharer = devices_->sharer_of_memory()) {
-    return FailedPrecondition("the machine cannot be saved, because of {}", *sharer);
-  }
+  RETURN_IF_ERROR(CheckCanBeCopied("saved"));
+  if (options.with_disks) RETURN_IF_ERROR(pmem::CheckCanBeShared(config_.pmem));
   if (options.live && options.plain) return InvalidArgument("a plain snapshot cannot be live");
   RETURN_IF_ERROR(CheckNotBootFiles(files, host_));
 

@@ -25,19 +25,6 @@ absl::Status CheckHasMemory(const std::shared_ptr<snapshot::MemoryImage>& image)
                : FailedPrecondition("the snapshot was opened without its memory");
 }
 
-absl::Status CheckHeldDisks(std::span<const HeldDisk> held, size_t disks) {
-  size_t least_number = 0;
-  for (const HeldDisk& disk : held) {
-    const bool has_a_place =
-        disk.number >= least_number && disk.number < std::min<size_t>(disks, snapshot::kMaxDisks);
-    if (!has_a_place || disk.size > kMaxLayeredDiskSize || !IsAligned(disk.size, kSectorSize)) {
-      return DataLoss("its list of disks is damaged");
-    }
-    least_number = disk.number + 1;
-  }
-  return absl::OkStatus();
-}
-
 // For a `SnapshotInfo` or a `SnapshotDisk`.
 template <typename Info>
 void CountBytes(const snapshot::MemoryFile& file, Info& info) {
@@ -87,7 +74,7 @@ absl::StatusOr<Snapshot> SnapshotInternals::Assemble(snapshot::State state,
     return image->size() == record.size_in_blocks();
   };
   if (!std::ranges::equal(held, disks, belong_together)) {
-    return DataLoss("a fork's files are not those of its disks");
+    return DataLoss("the snapshot's files are not those of its disks");
   }
   for (size_t i = 0; i < held.size(); ++i) {
     contents->disks.push_back({.record = held[i], .image = disks[i]});
@@ -112,7 +99,7 @@ SnapshotInfo Snapshot::info() const {
   info.format = files[0].format();
   CountBytes(files[0], info);
   for (const snapshot::MemoryFile& parent : files.subspan(1)) {
-    if (!parent.is_nameless()) info.parents.push_back(parent.path());
+    if (!parent.is_nameless() && !parent.is_supplied()) info.parents.push_back(parent.path());
   }
   return info;
 }

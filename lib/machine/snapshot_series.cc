@@ -33,8 +33,21 @@ absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> SnapshotSeries::OpenLates
   return snapshot::MemoryImage::Open(latest.path, latest.id, CatalogueOf(lineage_));
 }
 
+absl::StatusOr<std::optional<Likeness>> SnapshotSeries::LikenessToTheLatest() {
+  if (!holder_ || lineage_.empty()) return std::nullopt;
+  const auto latest = OpenLatest();
+  if (!latest.ok()) return std::nullopt;
+  RETURN_IF_ERROR(CollectChanges());
+  return Likeness{.image = *latest, .changes = layout_.ExtentsOf(PageSet(changes_).Take())};
+}
+
 // As the files are now, which a merge may have changed.
 absl::StatusOr<snapshot::Lineage> SnapshotSeries::CheckedLineage() const {
+  if (lineage_.empty() && began_unsaved_) {
+    return FailedPrecondition(
+        "a diff needs an earlier snapshot on this host, which a guest from a fork, another host or "
+        "a store lacks; take a full one");
+  }
   if (lineage_.empty() || !knows_changes_) {
     return FailedPrecondition(
         "a diff needs an earlier snapshot, and dirty tracking since; take a full one");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kvmcore/machine/snapshot.h"
+#include "machine/likeness.h"
 #include "machine/ram/dirty_logging.h"
 #include "machine/ram/ram_image.h"
 #include "memory/page_set.h"
@@ -17,8 +18,8 @@ class SnapshotSeries {
 
   // For a restored machine, whose latest snapshot is the one that it came from.
   void ContinueFrom(const snapshot::Lineage& lineage) { lineage_ = lineage; }
-  // For a fork's child, which began with memory that no snapshot has.
-  void ContinueFromAFork() { began_unsaved_ = true; }
+  // For a guest from a fork, another host or a store, whose first memory no snapshot here has.
+  void ContinueFromUnsaved() { began_unsaved_ = true; }
   // For while the memory is just as the latest snapshot has it, or zeros if there is none. The next
   // snapshot can then be a diff.
   absl::Status StartTracking();
@@ -41,6 +42,8 @@ class SnapshotSeries {
 
   // The latest snapshot's memory, as its files are now.
   absl::StatusOr<std::shared_ptr<snapshot::MemoryImage>> OpenLatest() const;
+  // Nothing unless that is still there, and a log has all writes since.
+  absl::StatusOr<std::optional<Likeness>> LikenessToTheLatest();
 
  private:
   absl::Status CollectChanges();

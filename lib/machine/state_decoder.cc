@@ -19,7 +19,8 @@ absl::StatusOr<GuestShape> DecodeShapeWithoutDevices(const saved::ConfigT& table
                       .page_size = static_cast<PageSize>(table.page_size),
                       .its = table.user_its ? ItsKind::kUser : ItsKind::kKernel,
                       .keyboard = table.keyboard,
-                      .transport = table.mmio ? Transport::kMmio : Transport::kPci};
+                      .transport = table.mmio ? Transport::kMmio : Transport::kPci,
+                      .smt = table.smt};
   if (!table.cmdline.empty()) shape.cmdline = table.cmdline;
   return shape;
 }

@@ -14,6 +14,7 @@ std::unique_ptr<saved::ConfigT> EncodeShape(const GuestShape& shape,
   table->page_size = static_cast<uint8_t>(shape.page_size);
   table->user_its = shape.its == ItsKind::kUser;
   table->keyboard = shape.keyboard;
+  table->smt = shape.smt;
   table->mmio = shape.transport == Transport::kMmio;
   table->cmdline = shape.cmdline.value_or("");
   for (const DeviceShape& device : shape.devices) {

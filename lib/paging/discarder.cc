@@ -40,7 +40,7 @@ void Discarder::Drop(PageRun run, Job& job) {
       state_.options.swap && state_.pages.Prefix(run, never_swapped).count != run.count;
   state_.region.DropResident(run);
   state_.region.DropStaged(run);
-  state_.MarkAbsent(run, Home::kZeros);
+  state_.MarkAbsent(run, job.home);
   if (!forget) return;
 
   // Until the hole is punched, these pages must not be written to swap again.

@@ -1,4 +1,5 @@
-// Turns pages into zeros. One that is under I/O waits for that to end. For the pager's thread.
+// Turns pages into zeros, or back into the source's. One that is under I/O waits for that to end.
+// For the pager's thread.
 #pragma once
 
 #include <functional>
@@ -14,7 +15,9 @@ class Discarder {
   explicit Discarder(PagerState& state) : state_(state) {}
 
   // `done` is called from `Advance`, when all of `run` is dealt with or the pager has failed.
-  void Add(PageRun run, std::function<void()> done) { jobs_.push_back({run, std::move(done)}); }
+  void Add(PageRun run, Home home, std::function<void()> done) {
+    jobs_.push_back({.left = run, .home = home, .done = std::move(done)});
+  }
 
   // Does a bounded piece of each job, and says whether any got further.
   bool Advance();
@@ -22,6 +25,7 @@ class Discarder {
  private:
   struct Job {
     PageRun left;
+    Home home;
     std::function<void()> done;
     size_t forgets = 0;  // In flight.
   };

@@ -61,7 +61,7 @@ void Fetcher::OnFault(uint64_t page) {
 }
 
 uint64_t Fetcher::max_window() const {
-  return std::min(kMaxWindow / HostPageSize(), evictor_.reserve());
+  return std::min(std::min(kMaxWindow, window_limit_) / HostPageSize(), evictor_.reserve());
 }
 
 bool Fetcher::ServeFaults() {

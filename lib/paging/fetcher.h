@@ -38,6 +38,7 @@ class Fetcher {
 
   // The most pages that anyone should have on their way for one purpose.
   uint64_t max_window() const;
+  void LimitWindow(uint64_t bytes) { window_limit_ = bytes; }
   uint64_t stalled_microseconds() const { return clock_.stalled_microseconds(); }
 
   // Each does what it can now, and says whether that was anything.
@@ -74,6 +75,7 @@ class Fetcher {
   ThrashWatch thrash_watch_;
   std::map<uint64_t, FaultClock::Time> faults_;  // The pages that someone is waiting for.
   std::deque<PageRun> unserved_;                 // Those not yet on their way.
+  uint64_t window_limit_ = UINT64_MAX;
   size_t demand_reads_ = 0;
   size_t ahead_reads_ = 0;
 };

@@ -37,6 +37,15 @@ void PeekInMemory(const PagerState& state, Window& window, FrameMask& in_source,
   }
 }
 
+std::vector<PageRun> PageRunsOf(std::span<const Extent> extents) {
+  std::vector<PageRun> runs;
+  for (const Extent& extent : extents) {
+    const Extent pages = Widen(extent, HostPageSize());
+    runs.push_back({.first = pages.offset / HostPageSize(), .count = pages.size / HostPageSize()});
+  }
+  return runs;
+}
+
 class ThreadedPager final : public PagerAccess {
  public:
   explicit ThreadedPager(std::unique_ptr<PagerLoop> loop) : loop_(std::move(loop)) {}
@@ -55,13 +64,7 @@ class ThreadedPager final : public PagerAccess {
         !IsAligned(range.start.value() | range.size, HostPageSize())) {
       return InvalidArgument("cannot discard {}: it is not whole pages of {}", range, all);
     }
-    const auto ended = std::make_shared<std::promise<absl::Status>>();
-    std::future<absl::Status> end = ended->get_future();
-    loop_->Post([=, this] {
-      loop_->discarder().Add(loop_->state().region.RunOf(range),
-                             [=, this] { ended->set_value(loop_->state().error); });
-    });
-    RETURN_IF_ERROR(end.get());
+    RETURN_IF_ERROR(Drop({loop_->state().region.RunOf(range)}, Home::kZeros));
 
     // To a dirty tracker, turning into zeros is a write.
     MemoryInternals::MarkDirty(loop_->state().memory, range);
@@ -98,6 +101,24 @@ class ThreadedPager final : public PagerAccess {
       }
     });
     return taken;
+  }
+
+  absl::Status Load(std::span<const Extent> extents) override {
+    std::vector<PageRun> runs = PageRunsOf(extents);
+    if (runs.empty()) return absl::OkStatus();
+    std::ranges::reverse(runs);
+    PageOutcome outcome = PageOutcome::kWoken;
+    while (outcome == PageOutcome::kWoken) outcome = Request(runs);
+    if (outcome != PageOutcome::kFailed) return absl::OkStatus();
+    return MemoryInternals::latch(loop_->state().memory).Check();
+  }
+
+  absl::Status Unload(std::span<const Extent> extents) override {
+    return extents.empty() ? absl::OkStatus() : Drop(PageRunsOf(extents), Home::kSource);
+  }
+
+  void LimitReadAhead(uint64_t bytes) override {
+    loop_->Post([this, bytes] { loop_->fetcher().LimitWindow(bytes); });
   }
 
   // Meanwhile a page may be loaded and evicted again, but only to the same bytes in swap, unless it
@@ -139,6 +160,32 @@ class ThreadedPager final : public PagerAccess {
   }
 
  private:
+  PageOutcome Request(const std::vector<PageRun>& last_first) {
+    const auto ended = std::make_shared<std::promise<PageOutcome>>();
+    std::future<PageOutcome> end = ended->get_future();
+    const auto done = [ended](PageOutcome outcome) { ended->set_value(outcome); };
+    loop_->Post([&, done] {
+      loop_->requests().Submit({.owner = this, .generation = 0, .runs = last_first, .done = done});
+    });
+    return end.get();
+  }
+
+  absl::Status Drop(const std::vector<PageRun>& runs, Home home) {
+    struct Progress {
+      size_t runs_left;
+      std::promise<absl::Status> ended = {};
+    };
+    const auto progress = std::make_shared<Progress>(Progress{.runs_left = runs.size()});
+    std::future<absl::Status> end = progress->ended.get_future();
+    const auto count_one = [this, progress] {
+      if (--progress->runs_left == 0) progress->ended.set_value(loop_->state().error);
+    };
+    loop_->Post([&, home, count_one] {
+      for (const PageRun& run : runs) loop_->discarder().Add(run, home, count_one);
+    });
+    return end.get();
+  }
+
   const std::unique_ptr<PagerLoop> loop_;
 };
 

@@ -1,4 +1,4 @@
-// What snapshots need from a pager, and embedders do not. Thread-safe.
+// What snapshots and migration need from a pager, and embedders do not. Thread-safe.
 #pragma once
 
 #include "base/window.h"
@@ -12,6 +12,13 @@ class PagerAccess : public Pager {
   // extents one after another, and they are whole pages of the pager's. False once there is no
   // room.
   virtual bool Offer(std::span<const Extent> extents, std::span<const std::byte> pages) = 0;
+
+  // These two take whole pages. The first returns once each has been present.
+  virtual absl::Status Load(std::span<const Extent> extents) = 0;
+  // Drops them, so that they are read from the source again. None may be pinned.
+  virtual absl::Status Unload(std::span<const Extent> extents) = 0;
+  // The most that one fault has read ahead. It is at least a page.
+  virtual void LimitReadAhead(uint64_t bytes) = 0;
 
   // As a `LiveImage`'s `ReadWindow`, and loading nothing. The frames that
   // are still as in the source are moved to `in_source`, unread.

@@ -9,14 +9,22 @@
 
 namespace kvmcore::snapshot {
 
-std::span<const std::byte> Compress(std::span<const std::byte> data,
-                                    std::span<std::byte, kChunkSize> room) {
+std::span<const std::byte> Compress(std::span<const std::byte> data, std::span<std::byte> room) {
   if (data.empty()) return data;
   const int data_size = static_cast<int>(data.size());
   const int size = LZ4_compress_default(reinterpret_cast<const char*>(data.data()),
                                         reinterpret_cast<char*>(room.data()), data_size,
                                         /*dstCapacity=*/data_size - 1);
   if (size <= 0) return data;
+  return room.first(size);
+}
+
+std::span<const std::byte> CompressHarder(std::span<const std::byte> data,
+                                          std::span<std::byte> room) {
+  if (data.empty()) return data;
+  const size_t size = ZSTD_compress(room.data(), /*dstCapacity=*/data.size() - 1, data.data(),
+                                    data.size(), /*compressionLevel=*/1);
+  if (ZSTD_isError(size) != 0) return data;
   return room.first(size);
 }
 

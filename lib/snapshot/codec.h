@@ -1,4 +1,4 @@
-// Compresses and inflates the data of one chunk. Thread-safe.
+// Compresses and inflates the data of a chunk or a window. Thread-safe.
 #pragma once
 
 #include <span>
@@ -7,9 +7,12 @@
 
 namespace kvmcore::snapshot {
 
-// With LZ4, into `room`. Returns `data` itself if that would not shrink.
-std::span<const std::byte> Compress(std::span<const std::byte> data,
-                                    std::span<std::byte, kChunkSize> room);
+// With LZ4, into `room`, which is as large. Returns `data` itself if that would not shrink.
+std::span<const std::byte> Compress(std::span<const std::byte> data, std::span<std::byte> room);
+
+// The same with zstd, which is slower and saves more.
+std::span<const std::byte> CompressHarder(std::span<const std::byte> data,
+                                          std::span<std::byte> room);
 
 // A chunk's data has the frames of `stored`, a bit for each, with no gaps between them. This copies
 // those of `wanted` from there to their places in `chunk`.

@@ -13,15 +13,33 @@ void DropZeros(Window& window) {
   }
 }
 
+// A torn page does no harm, since the dirty log then has it copied again.
+absl::Status PassOnLent(const FrameMask& asked, Window& lent, Sink& to) {
+  ABSL_ANNOTATE_IGNORE_READS_BEGIN();
+  DropZeros(lent);
+  absl::Status written = to.WriteWindow(lent, asked & ~lent.frames);
+  ABSL_ANNOTATE_IGNORE_READS_END();
+  return written;
+}
+
 }  // namespace
+
+absl::StatusOr<FrameMask> ReadAndFindZeros(const Image& from, Window& window) {
+  const FrameMask asked = window.frames;
+  RETURN_IF_ERROR(from.ReadWindow(window));
+  DropZeros(window);
+  return asked & ~window.frames;
+}
 
 absl::Status Copy(const Image& from, std::span<const Extent> extents, Sink& to,
                   const Progress& progress) {
   return Sweep(extents, progress, [&](Window& window) {
-    const FrameMask asked = window.frames;
-    RETURN_IF_ERROR(from.ReadWindow(window));
-    DropZeros(window);
-    const FrameMask zeros = asked & ~window.frames;
+    if (to.borrows()) {
+      Window lent = window;
+      ASSIGN_OR_RETURN(const bool is_lent, from.LendWindow(lent));
+      if (is_lent) return PassOnLent(window.frames, lent, to);
+    }
+    ASSIGN_OR_RETURN(const FrameMask zeros, ReadAndFindZeros(from, window));
     return to.WriteWindow(window, zeros);
   });
 }

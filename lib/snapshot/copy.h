@@ -8,6 +8,9 @@
 
 namespace kvmcore::snapshot {
 
+// Reads the window, and moves the frames that are zeros from `window.frames` to the result.
+absl::StatusOr<FrameMask> ReadAndFindZeros(const Image& from, Window& window);
+
 // Copies `extents`, which are whole frames, on as many threads as the host has CPUs for.
 absl::Status Copy(const Image& from, std::span<const Extent> extents, Sink& to,
                   const Progress& progress = {});

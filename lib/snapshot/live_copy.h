@@ -29,6 +29,13 @@ class LiveCopy {
   // Gives the sinks what was set aside.
   absl::Status Finish();
 
+  // The steps of a round, for a caller that decides by itself how many to make.
+  absl::Status TakeChanges();
+  absl::Status CopyWhatIsLeft();
+  uint64_t bytes_left() const;
+  // `part` counts the calls to `Add`.
+  const std::vector<Extent>& left_of(size_t part) const { return parts_[part].left; }
+
  private:
   struct Part {
     LiveImage* from;
@@ -36,10 +43,6 @@ class LiveCopy {
     Sink* to;
     std::unique_ptr<Staging> set_aside = {};
   };
-
-  uint64_t bytes_left() const;
-  absl::Status TakeChanges();
-  absl::Status CopyWhatIsLeft();
 
   const Progress progress_;
   std::vector<Part> parts_;

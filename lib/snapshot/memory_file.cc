@@ -165,6 +165,13 @@ std::vector<Extent> MemoryFile::DataWindows() const {
 }
 
 void MemoryFile::Advise(Extent extent) const {
+  if (supplier_) {
+    const auto from = [this](uint64_t number) {
+      return std::ranges::lower_bound(chunks(), number, {}, &Chunk::number);
+    };
+    supplier_->Advise({from(extent.offset / kChunkSize), from(DivideUp(extent.end(), kChunkSize))});
+    return;
+  }
   std::vector<Extent> places;
   for (uint64_t number = extent.offset / kChunkSize; number * kChunkSize < extent.end(); ++number) {
     const std::optional<Chunk> chunk = Find(number);
@@ -196,6 +203,20 @@ absl::Status MemoryFile::ReadInPlace(const Chunk& chunk, std::span<std::byte> fr
   return absl::OkStatus();
 }
 
+absl::Status MemoryFile::DamageIn(const Chunk& chunk) const {
+  return DataLoss("{} is damaged in the chunk for offset {:#x}", file_->name(),
+                  chunk.number * kChunkSize);
+}
+
+absl::Status MemoryFile::ReadStored(const Chunk& chunk, std::span<std::byte> stored) const {
+  if (supplier_) {
+    const absl::Status supplied = supplier_->Read(chunk, stored);
+    return supplied.ok() ? supplied : absl::AbortedError(supplied.message());
+  }
+  RETURN_IF_ERROR(footer().is_raw ? ReadInPlace(chunk, stored) : file_->Read(chunk.offset, stored));
+  return index_->Matches(chunk, stored) ? absl::OkStatus() : DamageIn(chunk);
+}
+
 absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
                                      std::span<std::byte, kChunkSize> frames) const {
   const uint64_t data_size = std::popcount(chunk.data) * kFrameSize;
@@ -203,15 +224,9 @@ absl::Status MemoryFile::ReadChecked(const Chunk& chunk,
   std::array<std::byte, kChunkSize> compressed;
   const std::span<std::byte> room = is_compressed ? std::span(compressed) : frames;
   const std::span<std::byte> stored = room.first(chunk.size);
-  const absl::Status read =
-      footer().is_raw ? ReadInPlace(chunk, stored) : file_->Read(chunk.offset, stored);
-  RETURN_IF_ERROR(read);
-
-  bool intact = index_->Matches(chunk, stored);
-  if (intact && is_compressed) intact = Inflate(chunk.codec, stored, frames.first(data_size));
-  if (intact) return absl::OkStatus();
-  return DataLoss("{} is damaged in the chunk for offset {:#x}", file_->name(),
-                  chunk.number * kChunkSize);
+  RETURN_IF_ERROR(ReadStored(chunk, stored));
+  const bool is_intact = !is_compressed || Inflate(chunk.codec, stored, frames.first(data_size));
+  return is_intact ? absl::OkStatus() : DamageIn(chunk);
 }
 
 absl::Status MemoryFile::Verify(const Window& window) const {

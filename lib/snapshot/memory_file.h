@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "kvmcore/snapshot/files.h"
+#include "snapshot/chunk_supplier.h"
 #include "snapshot/memory_index.h"
 
 namespace kvmcore::snapshot {
@@ -36,6 +37,10 @@ class MemoryFile {
   // An open file with an index of its own. `path` says where it was found, if it has a name.
   static absl::StatusOr<MemoryFile> Adopt(Fd fd, const std::filesystem::path& path = {});
 
+  // For a packed file that has only its index. Each error of the supplier's becomes an aborted one.
+  void SupplyFrom(std::shared_ptr<ChunkSupplier> supplier) { supplier_ = std::move(supplier); }
+  bool is_supplied() const { return supplier_ != nullptr; }
+
   const std::filesystem::path& path() const { return path_; }  // Absolute.
   // A fork's files have no name. Those that are in memory can never change.
   bool is_nameless() const { return path_.empty(); }
@@ -59,6 +64,8 @@ class MemoryFile {
   void Advise(Extent extent) const;
   // Checks the frames of `chunk.data`, and puts them one after another in `frames`.
   absl::Status Read(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
+  // Checks the chunk's stored bytes, and puts them in `stored`, which is as large.
+  absl::Status ReadStored(const Chunk& chunk, std::span<std::byte> stored) const;
 
   // Says which plain diffs lie above this file. A client may have merged them into it, so what they
   // hold is no longer checked here.
@@ -78,12 +85,14 @@ class MemoryFile {
   absl::StatusOr<bool> HasBeenMerged() const;
   bool MayBeMergedOver(uint64_t number) const;
   bool IsHole(Extent extent) const;
+  absl::Status DamageIn(const Chunk& chunk) const;
   absl::Status ReadInPlace(const Chunk& chunk, std::span<std::byte> frames) const;
   absl::Status ReadChecked(const Chunk& chunk, std::span<std::byte, kChunkSize> frames) const;
 
   std::shared_ptr<const InputFile> file_;
   std::filesystem::path path_;
   std::shared_ptr<const MemoryIndex> index_;
+  std::shared_ptr<ChunkSupplier> supplier_;
   Catalogue newer_diffs_;
   bool is_in_memory_ = false;
   bool plain_ = false;

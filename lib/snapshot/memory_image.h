@@ -26,6 +26,8 @@ class MemoryImage final : public ChunkedImage {
     return files_.size() == 1 && files_[0].format() == MemoryFormat::kRaw;
   }
   bool is_of_a_fork() const { return files_[0].is_nameless(); }
+  // Then its files are of no use to another process, and so cannot be a diff's or a fork's parents.
+  bool is_supplied() const { return files_[0].is_supplied(); }
   const Id& id() const { return files_[0].footer().label.id; }
   uint64_t size() const override { return files_[0].footer().memory_size; }
 

@@ -35,6 +35,12 @@ uint32_t WorkingSet::recordings() const {
   return most;
 }
 
+WorkingSetList WorkingSet::SureList() const {
+  std::vector<ListedRun> runs = SureRuns();
+  const MutexLock lock(mutex_);
+  return {.runs = std::move(runs), .recordings = recordings()};
+}
+
 bool WorkingSet::is_settled() const {
   const MutexLock lock(mutex_);
   return recordings() >= kRecordingsToSettle;

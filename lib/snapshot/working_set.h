@@ -23,6 +23,7 @@ class WorkingSet {
 
   // What is worth fetching ahead of the guest.
   std::vector<ListedRun> SureRuns() const;
+  WorkingSetList SureList() const;
   bool is_settled() const;
 
   // Makes this the one restore that adds to the list. False if another is, or nobody can.

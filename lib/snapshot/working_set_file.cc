@@ -27,6 +27,14 @@ bool IsWholeFramesOf(Extent extent, uint64_t memory_size) {
   return is_inside && extent.size != 0 && IsAligned(extent.offset | extent.size, kFrameSize);
 }
 
+bool AreSound(std::span<const ListedRun> runs, uint64_t memory_size) {
+  return std::ranges::all_of(runs, [memory_size](const ListedRun& run) {
+    const Extent extent = run.extent();
+    const bool is_in_one_window = extent.offset % kWindowSize + extent.size <= kWindowSize;
+    return is_in_one_window && IsWholeFramesOf(extent, memory_size);
+  });
+}
+
 class BatchReader {
  public:
   BatchReader(const InputFile& file, uint64_t memory_size)
@@ -40,12 +48,7 @@ class BatchReader {
     std::vector<ListedRun> batch;
     if (!ReadItems(header, batch, kMaxListedRuns - runs.size())) return false;
     if (Checksum(std::as_bytes(std::span(batch))) != header.checksum) return false;
-    const auto is_sound = [this](const ListedRun& run) {
-      const Extent extent = run.extent();
-      const bool is_in_one_window = extent.offset % kWindowSize + extent.size <= kWindowSize;
-      return is_in_one_window && IsWholeFramesOf(extent, memory_size_);
-    };
-    if (!std::ranges::all_of(batch, is_sound)) return false;
+    if (!AreSound(batch, memory_size_)) return false;
     runs.insert(runs.end(), batch.begin(), batch.end());
     offset_ += sizeof(header) + batch.size() * sizeof(ListedRun);
     return true;
@@ -86,6 +89,10 @@ ListedRun ListedRun::Of(Extent extent) {
           .frames = static_cast<uint16_t>(extent.size / kFrameSize)};
 }
 
+bool WorkingSetList::IsSound(uint64_t memory_size) const {
+  return runs.size() <= kMaxListedRuns && AreSound(runs, memory_size);
+}
+
 std::filesystem::path WorkingSetPath(const std::filesystem::path& memory) {
   return memory.native() + ".working-set";
 }
@@ -93,6 +100,17 @@ std::filesystem::path WorkingSetPath(const std::filesystem::path& memory) {
 void RemoveWorkingSet(const std::filesystem::path& memory) {
   const std::filesystem::path path = WorkingSetPath(memory);
   if (ReadLabel(path, kWorkingSetMagic)) unlink(path.c_str());
+}
+
+void OfferWorkingSet(const std::filesystem::path& memory, const Id& id, uint64_t memory_size,
+                     const WorkingSetList& list) {
+  const std::filesystem::path path = WorkingSetPath(memory);
+  if (WorkingSetFile(path, id, memory_size).list().runs.size() >= list.runs.size()) return;
+  RemoveWorkingSet(memory);
+  WorkingSetFile file(path, id, memory_size);
+  if (file.ClaimToAdd() != WorkingSetFile::Claim::kOurs || !file.list().runs.empty()) return;
+  file.Append(list.runs);
+  file.SetRecordings(list.recordings);
 }
 
 WorkingSetFile::WorkingSetFile(std::filesystem::path path, const Id& id, uint64_t memory_size)

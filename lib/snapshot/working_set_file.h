@@ -27,12 +27,17 @@ struct ListedRun {
 inline constexpr uint32_t kRecordingsToSettle = 4;
 
 struct WorkingSetList {
+  bool IsSound(uint64_t memory_size) const;
+
   std::vector<ListedRun> runs;  // In the order of need.
   uint32_t recordings = 0;
 };
 
 std::filesystem::path WorkingSetPath(const std::filesystem::path& memory);
 void RemoveWorkingSet(const std::filesystem::path& memory);
+// Makes `list` that memory file's, unless it has one that is as long.
+void OfferWorkingSet(const std::filesystem::path& memory, const Id& id, uint64_t memory_size,
+                     const WorkingSetList& list);
 
 class WorkingSetFile {
  public:

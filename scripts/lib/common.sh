@@ -6,11 +6,12 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 
 host_arch=$(uname -m | sed s/aarch64/arm64/)
-libraries=(libabsl-dev libboost-dev libfmt-dev libcli11-dev liburing-dev libslirp-dev libglib2.0-dev
-  libfdt-dev libflatbuffers-dev liblz4-dev libseccomp-dev libxxhash-dev libzstd-dev zlib1g-dev
-  nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev)
+libraries=(libabsl-dev libarchive-dev libboost-dev libfmt-dev libcli11-dev liburing-dev libslirp-dev
+  libglib2.0-dev libcurl4-openssl-dev libfdt-dev libflatbuffers-dev liblz4-dev libseccomp-dev libssl-dev libxxhash-dev
+  libzstd-dev zlib1g-dev nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev)
 # shellcheck disable=SC2034
-test_tools=(acpica-tools cpio device-tree-compiler e2fsprogs iproute2 xz-utils zstd)
+test_tools=(acpica-tools cpio device-tree-compiler e2fsprogs iproute2 openssl skopeo
+  squashfs-tools-ng xz-utils zstd)
 # qemu-img and qemu-storage-daemon. The arm64 lab goes without them.
 # shellcheck disable=SC2034
 disk_tools=(qemu-utils qemu-system-common)

@@ -49,7 +49,7 @@ need cpio kmod xz-utils
 make_guest_image() {
   # Debian's 6.1 has no driver for the generation id, so its clones draw the same random numbers.
   make_image "$1" "$1" "linux-image-6.12-cloud-${1/x86_64/amd64}" guest-init pvpanic-mmio virtio_pci virtio_mmio virtio_blk crc32c_generic ext4 \
-    virtio_net vmw_vsock_virtio_transport virtio-rng virtio_balloon virtio_console virtio_mem vmgenid
+    virtio_net vmw_vsock_virtio_transport virtio-rng virtio_balloon virtio_console virtio_mem vmgenid nd_pmem virtio_pmem
 }
 
 # make_guest_vmlinux ARCH leaves the guest's kernel beside it, unpacked, as vmlinux.
@@ -65,6 +65,19 @@ make_guest_vmlinux() {
     skip=$((($(field 0x1f1 1) + 1) * 512 + $(field 0x248 4))) count=$(($(field 0x24c 4) - 4)) |
     zstd --decompress >"$image/vmlinux.new"
   mv "$image/vmlinux.new" "$image/vmlinux"
+}
+
+# make_sandbox_guest ARCH leaves in build/images/sandbox-ARCH what `vmm setup` would on such a host.
+make_sandbox_guest() {
+  local script=$root/vmm/sandbox/set-up-guest.sh
+  need cpio kmod xz-utils
+  once "$images/sandbox-$1" "$(<"$script")" quietly sh "$script" "$images/sandbox-$1" "${1/x86_64/amd64}"
+}
+
+# make_test_guests ARCH makes all that lab_tests boots.
+make_test_guests() {
+  make_guest_vmlinux "$1"
+  make_sandbox_guest "$1"
 }
 
 # Quotes its arguments for a POSIX shell.

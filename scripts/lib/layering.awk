@@ -1,7 +1,7 @@
 # Checks that each part of the library includes only parts in the rows above its own, that public
 # headers include no private ones, and that architecture conditionals stay in arch.
 BEGIN {
-  rows = split("base; memory confine; paging its mmu boot; kvm devices snapshot; arch cache; machine; control", row, ";")
+  rows = split("base; memory confine; paging its mmu boot; kvm devices snapshot; arch cache migration; machine; control store; sandbox", row, ";")
   for (i = 1; i <= rows; i++) for (n = split(row[i], names, " "); n > 0; n--) rank[names[n]] = i
 }
 

@@ -18,6 +18,11 @@ update_lists() {
   fresh_lists=$1
 }
 
+# closure_of ARCH PACKAGE... prints those and all that they need, a line each. Update the lists first.
+closure_of() {
+  private_apt "$1" apt-get install --simulate --no-install-recommends "${@:2}" | awk '/^Inst/ { print $2 }'
+}
+
 # unpack ARCH DIR PACKAGE... Of a kernel's meta-package, unpacks the kernel that it stands for today.
 unpack() {
   local packages=("${@:3}") file
@@ -54,7 +59,7 @@ once() {
 # What an arm64 build links against, and what the arm64 lab has in place of the host's /usr.
 make_arm64_root() {
   # shellcheck disable=SC2154 # From common.sh.
-  local wanted=("${libraries[@]}" "${test_tools[@]}" bash coreutils dash findutils grep gzip libc-bin
+  local wanted=("${libraries[@]}" "${test_tools[@]}" bash coreutils dash diffutils findutils grep gzip libc-bin
     mount sed tar util-linux)
   once "$images/arm64-root" "${wanted[*]}" fill_arm64_root "$images/arm64-root" "${wanted[@]}"
 }
@@ -62,8 +67,8 @@ make_arm64_root() {
 fill_arm64_root() {
   local closure name link
   update_lists arm64
-  closure=$(private_apt arm64 apt-get install --simulate --no-install-recommends "${@:2}")
-  mapfile -t closure < <(awk '/^Inst/ { print $2 }' <<<"$closure")
+  closure=$(closure_of arm64 "${@:2}")
+  mapfile -t closure <<<"$closure"
   for name in bin sbin lib; do mkdir -p "$1/usr/$name" && ln -s "usr/$name" "$1/$name"; done
   unpack arm64 "$1" "${closure[@]}"
   # The linker would follow an absolute link out into the host's libraries.

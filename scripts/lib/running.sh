@@ -14,13 +14,12 @@ together() {
   return "$status"
 }
 
-# in_two_labs ARCH COMMAND... shares a GoogleTest program's tests between two labs, as each has one core.
-in_two_labs() {
-  local arch=$1 command=("${@:2}")
-  # shellcheck disable=SC2317 # `together` calls it.
-  run_shard() {
-    "${root:?}/scripts/lab" "$arch" -- env GTEST_TOTAL_SHARDS=2 "GTEST_SHARD_INDEX=$1" "${command[@]}"
-  }
+# in_two_shards shares the tests of `command`, a GoogleTest program, between two processes, as most
+# use one core. Its arguments go before each, as a lab does.
+in_two_shards() {
+  local host=("$@")
+  # shellcheck disable=SC2317,SC2154 # `together` calls it.
+  run_shard() { "${host[@]}" env GTEST_TOTAL_SHARDS=2 "GTEST_SHARD_INDEX=$1" "${command[@]}"; }
   together run_shard 0 1
 }
 
@@ -29,7 +28,7 @@ in_two_labs() {
 # shellcheck disable=SC2034
 choose_kvm_host() {
   local report
-  report=$("$root/build/$1/bin/vmm" doctor --json) || true
+  report=$("${root:?}/build/$1/bin/vmm" doctor --json) || true
   kvm_host=()
   [[ $report != *'"usable": false'* ]] || kvm_host=("$root/scripts/lab" "${host_arch:?}" --)
 }

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/io_ring.h"
+#include "confine/thread_filter.h"
 #include "control/http.h"
 #include "kvm/uapi.h"
 #include "kvmcore/base/fd.h"
@@ -107,6 +108,28 @@ TEST(Confinement, OthersAreAllowedOnlyForWhatNeedsThem) {
     ExpectStopped(without, call);
   }
   EXPECT_EXIT(Try({}, {SYS_openat}), testing::ExitedWithCode(EACCES), "");
+}
+
+TEST(Confinement, AThreadsFilterStopsWhatOnlyOthersNeed) {
+  const auto try_on_a_thread = [](int64_t number, bool is_narrowed) {
+    Needs thread;
+    DeclareProcess(thread);
+    Needs process = thread;
+    snapshot::DeclareFiles(process);
+    const ThreadFilter filter(process.to_run, thread.to_run);
+    ThreadFilter::Declare(process.to_run);
+    Must(InstallFilter(process.to_run));
+    const auto make_the_call = [number] { _exit(syscall(number, -1, 0, 0, 0) < 0 ? errno : 0); };
+    std::thread([&] {
+      Must(filter.Install());
+      if (is_narrowed) make_the_call();
+    }).join();
+    make_the_call();
+  };
+  EXPECT_EXIT(try_on_a_thread(SYS_mkdirat, false), testing::ExitedWithCode(EFAULT), "");
+  EXPECT_EXIT(try_on_a_thread(SYS_mkdirat, true), testing::KilledBySignal(SIGSYS), "");
+  EXPECT_EXIT(try_on_a_thread(SYS_openat, true), testing::ExitedWithCode(EACCES), "");
+  EXPECT_EXIT(try_on_a_thread(SYS_read, true), testing::ExitedWithCode(EBADF), "");
 }
 
 TEST(Confinement, ANameServerMayNameItsInterface) {

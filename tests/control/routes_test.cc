@@ -80,11 +80,19 @@ TEST(ConfigFile, AMistakeIsNamedWithItsPlace) {
            {"[]\n}", std::string("[]}\0x", 5), "is NUL"},
            {"/dev/zero", "/dev", "drives[1].path_on_host: '/dev' is a directory"},
            {"tap0", "a-name-that-is-too-long", "at most 15 bytes"},
-           {R"("smt": false)", R"("smt": true)",
-            "machine-config.smt: kvmcore does not support this"},
+           {R"(2, "mem_size_mib": 1024, "smt": false)", R"(3, "mem_size_mib": 1024, "smt": true)",
+            "smt"},
+           {R"("cpu-config": null)", R"("cpu-config": "/none")", "cpu-config: cannot open"},
+           {R"("cpu-config": null)",
+            R"("cpu-config": {"msr_modifiers": [{"addr": "0x1", "bitmap": "0b2"}]})",
+            "cpu-config.msr_modifiers[0].bitmap"},
+           {R"("cpu-config": null)", R"("mmds-config": {"network_interfaces": ["eth1"]})",
+            "there is no 'eth1'"},
            {R"(limiter": null)", R"(limiter": {"ops": {"size": 1}})",
-            "drives[0].rate_limiter: kvmcore does not"},
-           {R"("pmem": [])", R"("pmem": [{"id": "a"}])", "pmem: kvmcore does not support this"},
+            "drives[0].rate_limiter.ops.refill_time: this is required"},
+           {R"("pmem": [])",
+            R"("pmem": [{"id": "a", "path_on_host": "/dev/null", "root_device": true}])",
+            "pmem[0].root_device: 'root' is the root already"},
            {R"("data")", R"("root")", "drives[1].drive_id: an earlier entry has this id"},
            {R"(device": false)", R"(device": true)",
             "drives[1].is_root_device: 'data' is the root already"},
@@ -104,15 +112,40 @@ TEST(Routes, ARefusedRequestChangesNothing) {
   const std::string before = Must(Dispatch(instance, {"GET", "/vm/config"})).body;
   for (const auto& [request, message] : std::vector<std::pair<ControlRequest, std::string>>{
            {{"PUT", "/machine-config", R"({"vcpu_count": 3})"}, "mem_size_mib: this is required"},
-           {{"PATCH", "/machine-config", R"({"vcpu_count": 3, "cpu_template": "T2"})"},
-            R"(not "T2")"},
+           {{"PATCH", "/machine-config", R"({"vcpu_count": 3, "cpu_template": "T9"})"},
+            R"(not "T9")"},
            {{"PUT", "/drives/a", R"({"drive_id": "b"})"}, "must repeat the id"},
-           {{"PUT", "/mmds", "{}"}, "does not support 'PUT /mmds'"},
+           {{"DELETE", "/drives/a"}, "does not support 'DELETE /drives/a'"},
            {{"PUT", "/actions", R"({"action_type": "InstanceStart"})"}, "no kernel"},
            {{"PATCH", "/vm", R"({"state": "Paused"})"}, "not supported before starting"}}) {
     EXPECT_THAT(Dispatch(instance, request), FailsWith(message));
   }
   EXPECT_EQ(Must(Dispatch(instance, {"GET", "/vm/config"})).body, before);
+}
+
+TEST(Routes, KeepAndMergeMetadataWithinItsLimits) {
+  Instance instance({.max_metadata_size = 1000});
+  const auto call = [&](const char* method, const std::string& body) {
+    return Dispatch(instance, {method, "/mmds", body});
+  };
+  EXPECT_EQ(Must(call("GET", "")).body, "{}");
+  EXPECT_THAT(call("PATCH", "{}"), FailsWith("PUT it first"));
+  EXPECT_OK(call("PUT", R"({"a": {"b": 1, "c": 2}})"));
+  EXPECT_OK(call("PATCH", R"({"a": {"b": null, "d": [3]}})"));
+  EXPECT_THAT(call("PATCH", fmt::format(R"({{"e": "{:1000}"}})", "")), FailsWith("limit is 1000"));
+  EXPECT_THAT(call("PUT", std::string(25'000, '[') + std::string(25'000, ']')), FailsWith("128"));
+  EXPECT_THAT(call("PUT", "{"), FailsWith("not JSON"));
+  EXPECT_EQ(Must(call("GET", "")).body, R"({"a":{"c":2,"d":[3]}})");
+}
+
+TEST(Routes, ACpuTemplatesBitmapsBecomeModifiers) {
+  Instance instance({});
+  ASSERT_OK(Dispatch(instance, {"PUT", "/cpu-config", R"({
+    "cpuid_modifiers": [{"leaf": "0x7", "subleaf": "1", "flags": 1, "modifiers": [{"register": "edx", "bitmap": "0b1x_0x"}]}],
+    "kvm_capabilities": ["!56"]})"}));
+  const CpuModifier modifier = instance.settings().machine.cpu_modifiers.at(0);
+  EXPECT_EQ(std::tuple(modifier.kind, modifier.id, modifier.subleaf, modifier.mask, modifier.value),
+            std::tuple(CpuModifier::Kind::kCpuidEdx, 7, 1, 0b1010, 0b1000));
 }
 
 TEST(Routes, AreThoseOfTheOpenApiFile) {

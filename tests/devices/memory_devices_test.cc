@@ -35,6 +35,36 @@ struct BalloonTest : testing::Test {
   const GuestRange pages = driver.Offer(std::string(32_KiB, 'x')).range;
 };
 
+TEST(BalloonHinting, FreesPagesOnlyDuringTheRunThatTheHostAskedFor) {
+  const BalloonConfig config = {.free_page_hinting = true};
+  auto balloon = std::make_shared<Balloon>(config);
+  VirtioDriver driver(balloon);
+  const auto ask = [&](Hinting hinting) {
+    driver.runner().Call([&] { Must(balloon->SetHinting(hinting)); });
+  };
+  const auto say = [&](uint32_t command) { driver.Call(2, {driver.Offer(StringOf(command))}); };
+  const auto frees_a_page = [&] {
+    const GuestRange page = driver.Offer(std::string(4_KiB, 'x')).range;
+    driver.Call(2, {{page, true}});
+    return driver.Contents({page.start, 1}) != "x";
+  };
+  EXPECT_FALSE(frees_a_page());
+  ask(Hinting::kOnce);
+  EXPECT_EQ(driver.ReadConfig(8, 4), 2);
+  EXPECT_FALSE(frees_a_page());
+  say(2);
+  driver.Migrate(balloon = std::make_shared<Balloon>(config));
+  EXPECT_TRUE(frees_a_page());
+  say(0);
+  EXPECT_EQ(driver.ReadConfig(8, 4), 1);
+
+  ask(Hinting::kUntilStopped);
+  say(3);
+  ask(Hinting::kStop);
+  EXPECT_FALSE(frees_a_page());
+  EXPECT_THAT(Balloon().SetHinting(Hinting::kOnce), FailsWith("without free page hinting"));
+}
+
 TEST_F(BalloonTest, FreesThePagesThatItIsGiven) {
   driver.runner().Call([&] { balloon->SetTarget(12_KiB); });
   driver.wiring().AwaitInterrupt();

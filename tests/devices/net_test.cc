@@ -33,8 +33,9 @@ struct Mirror final : net::Backend {
 };
 
 VirtioDriver MirroredCard(uint64_t declined = 0) {
-  return VirtioDriver(net::MakeCard(std::make_unique<Mirror>(), {2, 0, 0, 0, 0, 9}),
-                      {.declined_features = declined});
+  return VirtioDriver(
+      Must(net::MakeCard(std::make_unique<Mirror>(), {.mac = MacAddress{2, 0, 0, 0, 0, 9}})),
+      {.declined_features = declined});
 }
 
 TEST(Net, APacketWaitsForEnoughBuffersAndSpansThem) {
@@ -51,6 +52,38 @@ TEST(Net, APacketWaitsForEnoughBuffersAndSpansThem) {
             Header(2) + "0123456789");
 }
 
+TEST(Net, NoFrameForTheMetadataServiceLeavesTheCard) {
+  const NetworkConfig config = {.metadata = MetadataService{.address = "169.254.7.7"}};
+  VirtioDriver card(Must(net::MakeCard(std::make_unique<Mirror>(), config)));
+  const auto datagram_to = [](const std::string& address) {
+    return Header() + std::string(12, '\2') + "\x08\0\x45"s + std::string(15, '\0') + address;
+  };
+  for (const char* address : {"\xa9\xfe\7\7", "\xa9\xfe\7\6"})
+    card.Call(1, {card.Offer(datagram_to(address))});
+  const DriverBuffer room = card.Room(datagram_to("1234").size());
+  card.Call(0, {room});
+  EXPECT_THAT(card.Contents(room.range), testing::EndsWith("\7\6"));
+}
+
+TEST(Net, EachDirectionHasItsOwnRateLimit) {
+  const RateLimit one_a_day = {.requests = {1, std::chrono::hours(24)}};
+  for (const std::string limited : {"rx", "tx"}) {
+    NetworkConfig config;
+    (limited == "rx" ? config.receive_limit : config.send_limit) = one_a_day;
+    const auto device = Must(net::MakeCard(std::make_unique<Mirror>(), config));
+    VirtioDriver card(device);
+    for (int i = 0; i < 3; ++i) {
+      card.Submit(0, {card.Room(16)});
+      card.Submit(1, {card.Offer(Header() + "a")});
+    }
+    EXPECT_TRUE(Eventually(
+        [&] { return device->counts()["net." + limited + "_rate_limiter_throttled"] == 1; }));
+    card.status();
+    EXPECT_EQ(device->counts()["net.tx_packets_count"], limited == "rx" ? 3 : 1);
+    EXPECT_EQ(device->counts()["net.rx_bytes_count"], 13);
+  }
+}
+
 TEST(Net, APacketThatCanNeverFitIsDropped) {
   for (const uint64_t declined : {uint64_t{0}, kMergeBuffers}) {
     VirtioDriver card = MirroredCard(declined);
@@ -64,7 +97,9 @@ TEST(Net, APacketThatCanNeverFitIsDropped) {
 }
 
 TEST(Net, AReplyComesOnThePairOfQueuesThatItsConnectionSentOn) {
-  const auto make_card = [] { return net::MakeCard(std::make_unique<Mirror>(), {2}, 3); };
+  const auto make_card = [] {
+    return Must(net::MakeCard(std::make_unique<Mirror>(), {.queues = 3}));
+  };
   VirtioDriver card(make_card());
   const auto use_pairs = [&](uint16_t count) {
     const DriverBuffer error = card.Room(1);
@@ -147,7 +182,7 @@ TEST_F(UserNet, OpensOnlySoManySockets) {
 }
 
 TEST(Net, BuffersThatOnlyTieUpMemoryDoNotMakeItSpin) {
-  VirtioDriver card(net::MakeCard(std::make_unique<Mirror>(), {2}));
+  VirtioDriver card(Must(net::MakeCard(std::make_unique<Mirror>(), {})));
   const DriverBuffer all = {{GuestAddress(0), 16_MiB}};
   for (int i = 0; i < 2; ++i) card.Submit(0, {all, all, card.Room(1)});
   card.Call(1, {card.Offer(Header())});

@@ -40,13 +40,17 @@ inline void Require(bool promise, std::source_location where = std::source_locat
   if (!promise) throw std::logic_error(fmt::format("{}:{}", where.file_name(), where.line()));
 }
 
+uint64_t FuzzAgent(Input input);
 uint64_t FuzzConfig(Input input);
 uint64_t FuzzDevices(Input input);
 uint64_t FuzzDisk(Input input);
 uint64_t FuzzIts(Input input);
 uint64_t FuzzKernel(Input input);
+uint64_t FuzzMetadata(Input input);
+uint64_t FuzzMigration(Input input);
 uint64_t FuzzPci(Input input);
 uint64_t FuzzSnapshot(Input input);
+uint64_t FuzzStore(Input input);
 uint64_t FuzzTrace(Input input);
 uint64_t FuzzVirtqueue(Input input);
 
@@ -55,13 +59,17 @@ struct Target {
   uint64_t (*run)(Input);
 };
 
-inline constexpr auto kTargets = std::to_array<Target>({{"config", FuzzConfig},
+inline constexpr auto kTargets = std::to_array<Target>({{"agent", FuzzAgent},
+                                                        {"config", FuzzConfig},
                                                         {"devices", FuzzDevices},
                                                         {"disk", FuzzDisk},
                                                         {"its", FuzzIts},
                                                         {"kernel", FuzzKernel},
+                                                        {"metadata", FuzzMetadata},
+                                                        {"migration", FuzzMigration},
                                                         {"pci", FuzzPci},
                                                         {"snapshot", FuzzSnapshot},
+                                                        {"store", FuzzStore},
                                                         {"trace", FuzzTrace},
                                                         {"virtqueue", FuzzVirtqueue}});
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint64_t kPageSize = 4096;
 constexpr uint64_t kArea = 64 << 20;
-constexpr uint64_t kAreaPages = (832 << 20) / kPageSize;
+constexpr uint64_t kAreaPages = (uint64_t{RACER_MEBIBYTES} << 20) / kPageSize;
 constexpr uint64_t kWorkingSetPages = (100 << 20) / kPageSize;
 
 volatile uint64_t& FirstWordOf(uint64_t page) {
@@ -47,6 +47,15 @@ void WriteSet() {
   for (uint64_t i = 0; i < kWorkingSetPages; ++i) FirstWordOf(PageOfSet(i, 0)) = PageOfSet(i, 0);
 }
 
+// Changes 3% of the pages, in runs of so many.
+void Change(uint64_t run_pages) {
+  constexpr uint64_t kPrime = 7919;
+  for (uint64_t i = 0; i < kAreaPages * 3 / 100; ++i) {
+    const uint64_t run = (i / run_pages + 50'000) * kPrime % (kAreaPages / run_pages);
+    (&FirstWordOf(run * run_pages + i % run_pages))[1] = i;
+  }
+}
+
 bool Scan() {
   bool intact = true;
   for (uint64_t page = 0; page < kAreaPages; ++page) intact &= FirstWordOf(page) == page;
@@ -73,6 +82,8 @@ bool Replay(const guest::Extent& initrd, int earlier_traces) {
 bool Obey(char order, const guest::Extent& initrd) {
   if (order == 'f') Fill(initrd);
   if (order == 'w') WriteSet();
+  if (order == 'c') Change(8);
+  if (order == 'p') Change(1);
   if (order == 'r') return ReadSet(0);
   if (order == 'o') return ReadSet(9000);  // It shares no page with the first.
   if (order == 's') return Scan();

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <random>
 
 #include "mmu/switch_model.h"
 #include "support/cap.h"

@@ -6,3 +6,6 @@ target_compile_definitions(support PUBLIC KVMCORE_SOURCE_DIR="${PROJECT_SOURCE_D
                                           KVMCORE_ARCH="${KVMCORE_ARCH}")
 target_link_libraries(support PUBLIC kvmcore fmt::fmt absl::strings Boost::headers)
 add_dependencies(support guests)
+
+add_library(http_relay STATIC http_relay.cc)
+target_link_libraries(http_relay PUBLIC support)

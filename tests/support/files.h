@@ -10,6 +10,11 @@ namespace kvmcore {
 inline constexpr bool kOnArm64 = std::string_view(KVMCORE_ARCH) == "arm64";
 
 inline std::string VmmPath() { return KVMCORE_BINARY_DIR "/bin/vmm"; }
+// The static program, which is also "jailer".
+inline std::string StaticPath(const std::string& name = "firecracker") {
+  return KVMCORE_BINARY_DIR "/bin/" + name;
+}
+inline std::string SourcePath(const std::string& path) { return KVMCORE_SOURCE_DIR "/" + path; }
 inline std::string GuestPath(const std::string& name) {
   return KVMCORE_BINARY_DIR "/guests/" + name;
 }

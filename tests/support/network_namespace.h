@@ -22,6 +22,11 @@ class NetworkNamespace {
   static void AddTap() {
     Run("ip tuntap add tap0 mode tap; ip address add 192.168.7.1/24 dev tap0; ip link set tap0 up");
   }
+  static void AddTwoBridgedTaps() {
+    Run("ip link add br0 address 02:00:00:00:00:01 type bridge; for tap in tap0 tap1; do "
+        "ip tuntap add $tap mode tap; ip link set $tap master br0 up; done; "
+        "ip address add 192.168.7.1/24 dev br0; ip link set dev br0 up");
+  }
 
  private:
   static void Run(const std::string& script) {

@@ -1,4 +1,4 @@
-// A pipe of the smallest size, which is soon full.
+// Pipes for tests and benchmarks.
 #pragma once
 
 #include <fcntl.h>
@@ -12,21 +12,27 @@
 
 namespace kvmcore {
 
-struct Pipe {
-  Pipe() {
+// Of the usual size.
+struct PipeEnds {
+  PipeEnds() {
     std::array<int, 2> ends{};
     MustSucceed(pipe2(ends.data(), O_CLOEXEC), "pipe2");
     reader = Fd(ends[0]);
     writer = Fd(ends[1]);
-    capacity = MustSucceed(fcntl(writer.get(), F_SETPIPE_SZ, 1), "fcntl");
   }
+
+  Fd reader;
+  Fd writer;
+};
+
+// Of the smallest size, which is soon full.
+struct Pipe : PipeEnds {
+  Pipe() : capacity(MustSucceed(fcntl(writer.get(), F_SETPIPE_SZ, 1), "fcntl")) {}
 
   void Write(std::string_view bytes) const {
     MustSucceed(write(writer.get(), bytes.data(), bytes.size()), "write");
   }
 
-  Fd reader;
-  Fd writer;
   size_t capacity;
 };
 

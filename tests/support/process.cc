@@ -73,6 +73,15 @@ std::string Process::AwaitLine(std::string_view start) {
   return outcome_.out.substr(first, outcome_.out.find('\n', first) - first);
 }
 
+std::string Process::AwaitMessage(std::string_view start) {
+  const std::string& text = outcome_.err;
+  while (text.find('\n', text.find(start)) == std::string::npos) {
+    if (!Pump()) throw std::runtime_error("the process ended after:\n" + text);
+  }
+  const size_t first = text.find(start);
+  return text.substr(first, text.find('\n', first) - first);
+}
+
 Outcome Process::Wait() {
   while (Pump()) {
   }

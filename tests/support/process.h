@@ -33,6 +33,8 @@ class Process {
   void AwaitOutput(std::string_view text = {});
   // Waits for `start`, and returns it with the rest of its line.
   std::string AwaitLine(std::string_view start);
+  // The same, on standard error.
+  std::string AwaitMessage(std::string_view start);
   Outcome Wait();
 
  private:

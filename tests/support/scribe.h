@@ -21,15 +21,10 @@ inline std::string Scribble(uint64_t sectors, uint64_t seed) {
   return bytes;
 }
 
-class Scribe {
+// Gives the guest its orders, through the standard streams of whichever `vmm` has it.
+class ScribeConsole {
  public:
-  static std::vector<std::string> Booting(const std::string& disk) {
-    return {VmmPath(), "run",    "--kernel", GuestPath("scribe"), "--memory", "32M", "--transport",
-            "mmio",    "--disk", disk};
-  }
-
-  Scribe(std::vector<std::string> command, std::string contents)
-      : expected(std::move(contents)), vmm(std::move(command), orders_.reader.get()) {}
+  ScribeConsole(const Pipe& orders, Process& vmm) : orders_(orders), vmm_(vmm) {}
 
   void Write(uint64_t sector, uint64_t count, uint64_t seed) {
     Order(VIRTIO_BLK_T_OUT, sector, count, seed);
@@ -60,7 +55,7 @@ class Scribe {
   uint64_t Order(uint32_t type, uint64_t sector, uint64_t count, uint64_t seed = 0) {
     orders_.Write(fmt::format("{} {} {} {} {}\n", ++tag_, type, sector, count, seed));
     const std::string start = fmt::format("#{} ", tag_);
-    std::istringstream answer(vmm.process.AwaitLine(start).substr(start.size()));
+    std::istringstream answer(vmm_.AwaitLine(start).substr(start.size()));
     uint64_t status = 0;
     uint64_t sum = 0;
     answer >> status >> sum;
@@ -68,11 +63,29 @@ class Scribe {
     return sum;
   }
 
-  const Pipe orders_;
+  const Pipe& orders_;
+  Process& vmm_;
   uint64_t tag_ = 0;
+};
 
- public:
+struct ScribesVmm {
+  explicit ScribesVmm(std::vector<std::string> command)
+      : vmm(std::move(command), orders.reader.get()) {}
+
+  const Pipe orders;
   ServedVmm vmm;
+};
+
+struct Scribe : ScribesVmm, ScribeConsole {
+  static std::vector<std::string> Booting(const std::string& disk) {
+    return {VmmPath(), "run",    "--kernel", GuestPath("scribe"), "--memory", "32M", "--transport",
+            "mmio",    "--disk", disk};
+  }
+
+  Scribe(std::vector<std::string> command, std::string contents)
+      : ScribesVmm(std::move(command)), ScribeConsole(orders, vmm.process) {
+    expected = std::move(contents);
+  }
 };
 
 }  // namespace kvmcore

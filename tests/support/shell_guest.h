@@ -11,6 +11,7 @@
 
 #include "kvmcore/machine/machine.h"
 #include "support/linux.h"
+#include "support/move.h"
 #include "support/must.h"
 
 namespace kvmcore {
@@ -29,7 +30,10 @@ class ShellGuest {
     Must(machine_->Start());
   }
 
-  ShellGuest(const Snapshot& snapshot, const MachineConfig& base) { Restore(snapshot, base); }
+  ShellGuest(const Snapshot& snapshot, const MachineConfig& base,
+             const RestoreOptions& options = {}) {
+    Restore(snapshot, base, options);
+  }
 
   // A fork of `parent`.
   ShellGuest(ShellGuest& parent, const MachineConfig& host)
@@ -41,6 +45,13 @@ class ShellGuest {
   void Restore(const SnapshotFiles& files, const MachineConfig& base = {}) {
     machine_.reset();
     Restore(Must(Snapshot::Open(files)), base);
+  }
+
+  // Goes on with the machine that it has moved to, and returns what the source says of the move.
+  MigrationStatus MoveTo(const MachineConfig& host, const MigrateOptions& options) {
+    std::unique_ptr<Machine> arrived =
+        Move(*machine_, options, Joined(host), {.patience = options.patience});
+    return std::exchange(machine_, std::move(arrived))->migration();
   }
 
   Machine& machine() { return *machine_; }
@@ -61,8 +72,9 @@ class ShellGuest {
   }
 
  private:
-  void Restore(const Snapshot& snapshot, const MachineConfig& base) {
-    machine_ = Must(Machine::Restore(snapshot, snapshot.config(Joined(base))));
+  void Restore(const Snapshot& snapshot, const MachineConfig& base,
+               const RestoreOptions& options = {}) {
+    machine_ = Must(Machine::Restore(snapshot, snapshot.config(Joined(base)), options));
     Must(machine_->Start());
   }
 

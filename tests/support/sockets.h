@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <array>
 #include <string>
 
 #include "kvmcore/base/fd.h"
@@ -57,6 +58,18 @@ struct Endpoint {
     sockaddr_un local;
   } address;
   socklen_t size;
+};
+
+struct SocketPair {
+  SocketPair() {
+    std::array<int, 2> ends{};
+    MustSucceed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+    one = Endpoint::Patient(ends[0]);
+    other = Endpoint::Patient(ends[1]);
+  }
+
+  Fd one;
+  Fd other;
 };
 
 inline Fd Accept(const Fd& listener) {

@@ -33,6 +33,55 @@ TEST(Flags, AWrongCallGetsOneLineAndStatusTwo) {
   ExpectRefusal({"run", "--kernel", "k", "--memory", "lots"}, 2, "not a size");
 }
 
+TEST(Flags, ASandboxesAreCheckedBeforeAnyWork) {
+  ExpectRefusal({"run", "--kernel", "k", "--", "ls"}, 2, "--root");
+  ExpectRefusal({"run", "--kernel", "k", "--env", "A=1"}, 2, "--root");
+  ExpectRefusal({"run", "--root", "r", "--env", "=1"}, 2, "NAME=VALUE");
+  ExpectRefusal({"run", "--root", "r", "--share", "a:b"}, 2, "DIR:/PATH");
+  ExpectRefusal({"run", "--root", "r", "--share", "a:/"}, 1, "below the guest's root");
+  ExpectRefusal({"run", "--root", "r", "--hostname", "a b"}, 1, "'a b'");
+  ExpectRefusal({"run", "--root", "r", "--on-reboot", "restart"}, 2, "--on-reboot");
+  ExpectRefusal({"restore", "a", "--timeout", "1s"}, 2, "a command");
+  ExpectRefusal({"exec", "--api-sock", "none"}, 2, "command");
+  ExpectRefusal({"exec", "--api-sock", "none", "--", "ls"}, 1, "'none'");
+  ExpectRefusal({"cp", "--api-sock", "none", "a", "b"}, 2, "colon");
+  const ScratchDirectory images;
+  ExpectRefusal({"run", "--root", "r", "--image-dir", images.path()}, 1, "vmm setup");
+}
+
+TEST(Flags, ADetachedRunStillReportsAFailureToStart) {
+  const ScratchDirectory files;
+  const std::string socket = files.path() / "api";
+  ExpectRefusal({"run", "--kernel", "k", "--detach"}, 2, "--api-sock");
+  ExpectRefusal({"run", "--kernel", "k", "--detach", "--api-sock", socket, "--cpus", "0"}, 2,
+                "--cpus");
+  ExpectRefusal({"restore", "none", "--detach", "--api-sock", socket}, 1, "none");
+}
+
+TEST(Flags, AMigrationsAddressTimesAndTlsAreCheckedFirst) {
+  const auto expect = [](std::vector<std::string> flags, const std::string& cause) {
+    flags.insert(flags.begin(), {"ctl", "--api-sock", "none", "migrate"});
+    ExpectRefusal(flags, 2, cause);
+  };
+  for (const char* address : {"7000", "127.0.0.1", "a:port", "a:65536", "http://a:1", "tcp:a"}) {
+    expect({address}, "expected HOST:PORT");
+  }
+  expect({"::1:7000"}, "brackets");
+  expect({":7000", "--insecure"}, "needs a host");
+  for (const char* address : {"127.0.0.1:1", "[::1]:1", "tcp://localhost:1"}) {
+    expect({address}, "or else --insecure");
+  }
+  expect({"127.0.0.1:1", "--tls-cert", "a"}, "requires");
+  expect({"./a:1", "--tls-cert", "a", "--tls-key", "a", "--tls-ca", "a"}, "takes no TLS");
+  for (const char* time : {"50", "-1s", "25h", "inf", "soon"}) {
+    expect({"a", "--max-pause", time}, "such as 50ms");
+  }
+  expect({"a", "--max-pause", "0 MS"}, "needs --post-copy");
+  ExpectRefusal({"receive", "--listen", "127.0.0.1:0", "--tls-cert", "none", "--tls-key", "none",
+                 "--tls-ca", "none"},
+                1, "certificate 'none': No such file");
+}
+
 TEST(Flags, ABadGuestGetsOneLineAndStatusOne) {
   const ScratchDirectory files;
   const std::string kernel =

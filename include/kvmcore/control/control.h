@@ -31,6 +31,7 @@ struct ControlOptions {
   // With `seccomp`, confinement begins in `Create`, and so before a kernel or a snapshot is read.
   // Call that before you start a thread. Where the host has Landlock, no file in /proc or /sys can
   // then be opened; and none at all by the machine's threads, or by the caller after `Serve`.
+  // Those threads, and so their callbacks, also lose the calls that only others need.
   bool confine_early = false;
   // With that, the only places where files may be opened, beside those that `machine` names.
   std::vector<std::filesystem::path> directories = {};
@@ -40,6 +41,11 @@ struct ControlOptions {
   // With `confine_early`, files for the log and the metrics that may be opened wherever they are.
   // One that is not there is made.
   std::vector<std::filesystem::path> outputs = {};
+
+  std::optional<uint32_t> max_metadata_size = {};  // In bytes. By default `max_body_size`.
+  bool boot_timer = false;                         // Logs when the guest says that it has booted.
+  std::chrono::milliseconds record_time = RestoreOptions().record_time;  // For a load.
+  std::map<std::string, uint64_t> metrics = {};  // For every line of them, by "group.name".
 };
 
 // Such as {"PATCH", "/vm", R"({"state": "Paused"})"}.
@@ -47,6 +53,7 @@ struct ControlRequest {
   std::string method;
   std::string path;
   std::string body = {};
+  std::shared_ptr<Fd> descriptor = {};  // For a route that takes one. A call empties it.
 };
 
 class Control {

@@ -19,6 +19,27 @@ namespace kvmcore {
 // How the guest reaches virtio devices.
 enum class Transport : uint8_t { kPci, kMmio };
 
+// It holds up to `size` tokens, and gains that many in each `refill_time`. Either zero turns it
+// off.
+struct TokenBucket {
+  uint64_t size = 0;
+  std::chrono::milliseconds refill_time = {};
+  uint64_t one_time_burst = 0;  // Spent first, and given again only when the machine is restored.
+
+  bool operator==(const TokenBucket&) const = default;
+};
+
+// A request waits while either bucket is empty. By default there is no limit.
+struct RateLimit {
+  TokenBucket bytes = {};
+  TokenBucket requests = {};
+
+  bool operator==(const RateLimit&) const = default;
+};
+
+// For `Machine::SetRateLimit`.
+enum class Traffic : uint8_t { kDisk, kReceived, kSent, kEntropy, kPmem };
+
 // Of a disk's image.
 enum class DiskFormat : uint8_t {
   kDetect,  // An image that would be written is refused if it looks like anything but raw.
@@ -44,6 +65,17 @@ struct DiskConfig {
   // memory.
   std::filesystem::path vhost_user = {};
   uint16_t queues = 0;  // Up to 64. By default there is one for each vCPU, up to 16.
+  RateLimit rate_limit = {};
+};
+
+// A file that the guest maps as persistent memory, through virtio-pmem. It is in no snapshot, and
+// counts against no memory limit. A guest that can write to one cannot be forked or moved.
+struct PmemConfig {
+  std::filesystem::path path;
+  bool read_only = false;
+  std::string id = {};        // By default "pmem0" and so on.
+  RateLimit rate_limit = {};  // Of flushes, each of which costs the whole size.
+  uint64_t size = 0;          // It is filled in from the file.
 };
 
 // For `MachineStats::disks`.
@@ -58,6 +90,8 @@ struct DeviceStats {
   uint64_t bytes_from_guest = 0;  // In those requests, with their headers.
   uint64_t bytes_to_guest = 0;
   uint64_t interrupts = 0;
+  // What only its kind counts, under Firecracker's names, as in "block.read_bytes".
+  std::map<std::string, uint64_t> counts = {};
 };
 
 // Listens on the host, for the guest on a `UserNetwork`.
@@ -68,10 +102,21 @@ struct PortForward {
   std::string host_address = "127.0.0.1";  // IPv4.
 };
 
+// For `UserNetwork::allowed`.
+struct AllowedPeers {
+  std::string address;  // IPv4.
+  uint8_t prefix_length = 32;
+  uint16_t port = 0;  // Of TCP and UDP. Zero for any, and for ping too.
+};
+
 // A private IPv4 network behind this process's own sockets, which needs no privileges.
 struct UserNetwork {
   std::vector<PortForward> forwards = {};
   bool host_loopback = true;  // Whether the guest reaches the host's 127.0.0.1, as 10.0.2.2.
+  // If there are any, the guest reaches only these and DNS.
+  std::vector<AllowedPeers> allowed = {};
+  // A sandbox, or a guest with such a list, has `host_loopback` only if this is set too.
+  bool host_loopback_asked = false;
 };
 
 // A tap interface of the host's.
@@ -84,12 +129,23 @@ using MacAddress = std::array<uint8_t, 6>;
 // Reads "02:00:00:00:00:01", or the same with hyphens.
 absl::StatusOr<MacAddress> ParseMacAddress(std::string_view text);
 
+// An HTTP server inside a card, from which the guest reads `MachineConfig::metadata`.
+struct MetadataService {
+  std::string address = "169.254.169.254";  // Link-local IPv4.
+  bool needs_token = true;                  // As version 2 of EC2's service does.
+  bool ignores_accept = false;              // Never answers in JSON, as EC2's does not.
+};
+
 // A virtio network card.
 struct NetworkConfig {
   std::variant<UserNetwork, TapNetwork> backend = {};
   std::optional<MacAddress> mac = {};  // By default, made from the tap's name or the card's number.
   std::string id = {};                 // By default "net0" and so on.
   uint16_t queues = 0;  // Pairs of them, up to 31. By default one for each vCPU, up to 16.
+  RateLimit receive_limit = {};
+  RateLimit send_limit = {};
+  std::optional<MetadataService> metadata = {};
+  uint16_t mtu = 0;  // That the guest is told of, from 68. Zero for none.
 };
 
 // A virtio socket device, whose host side is Unix sockets.
@@ -98,6 +154,9 @@ struct VsockConfig {
   // host go to "<socket>_<port>".
   std::filesystem::path socket;
   uint32_t guest_cid = 3;
+  // The guest is a `Sandbox`'s. Its socket may then be empty, as `Machine::ConnectVsock` needs
+  // none.
+  bool has_agent = false;
 };
 
 // A virtio balloon. Here, as everywhere, sizes are in bytes.
@@ -106,6 +165,14 @@ struct BalloonConfig {
   bool deflate_on_oom = true;                // Lets it take some back when it runs out.
   bool free_page_reporting = true;           // Takes back what the guest has freed.
   std::chrono::seconds stats_interval = {};  // How often it is asked for statistics; 0 for never.
+  bool free_page_hinting = false;            // For `Machine::SetFreePageHinting`.
+};
+
+// For `Machine::SetFreePageHinting`.
+enum class Hinting : uint8_t {
+  kOnce,          // The guest gets its pages back as soon as it has named them all.
+  kUntilStopped,  // It keeps them aside until then.
+  kStop,
 };
 
 // For `Machine::balloon`.
@@ -113,6 +180,9 @@ struct BalloonStatus {
   uint64_t target = 0;
   uint64_t actual = 0;                       // What the guest says that it has given up.
   std::map<uint16_t, uint64_t> guest_stats;  // By their tags in virtio 1.2, 5.5.6.3.
+  // The latest hinting command of each side. The host's is 1 once a run has ended.
+  uint32_t hosts_hint_command = 0;
+  std::optional<uint32_t> guests_hint_command = {};
 };
 
 // Memory that the guest plugs and unplugs through virtio-mem, beside what it boots with.

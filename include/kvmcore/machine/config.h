@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "kvmcore/base/cpu_modifier.h"
 #include "kvmcore/base/units.h"
 #include "kvmcore/cache/cache.h"
 #include "kvmcore/devices/config.h"
@@ -95,6 +96,23 @@ struct MachineConfig {
   // The page cache that a restore maps its memory from, and that a save fills if there is room.
   // What it holds outlasts the process. `CacheOptions()` is the user's own, as `vmm` has it.
   std::optional<CacheOptions> cache = {};
+
+  // A guest that boots is told only of the CPU features that are in each of these, so that it can
+  // move to those hosts. Each is a `HostReport::cpu_baseline`. Only x86-64 takes any.
+  std::vector<std::string> cpu_baselines = {};
+  // These follow the baselines. A feature that the host lacks, or that no snapshot holds, stays
+  // off.
+  std::vector<CpuModifier> cpu_modifiers = {};
+  bool smt = false;  // Makes each pair of vCPUs one core. Only on x86-64.
+
+  RateLimit entropy_limit = {};
+  std::vector<PmemConfig> pmem = {};
+  // Gives the JSON that a card's `MetadataService` serves, on that card's thread. It is never
+  // saved.
+  std::function<std::string()> metadata = {};
+  // Called when a guest that has booted here first writes 123 to 0xc0000000, or on arm64
+  // 0x40000000.
+  std::function<void()> on_boot_timer = {};
 };
 
 }  // namespace kvmcore

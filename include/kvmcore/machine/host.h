@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include <absl/status/status.h>
 
@@ -15,6 +16,7 @@ struct HostReport {
   uint32_t max_slots = 0;
   absl::Status userfaultfd;  // For memory limits, and lazy restores other than of a raw file.
   absl::Status landlock;     // For confining which files a process can open.
+  std::string cpu_baseline;  // For `MachineConfig::cpu_baselines`. Empty if there is none.
 };
 
 // Finds out by trying, as this user.

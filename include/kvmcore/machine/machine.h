@@ -11,6 +11,7 @@
 #include <absl/status/statusor.h>
 
 #include "kvmcore/machine/config.h"
+#include "kvmcore/machine/migration.h"
 #include "kvmcore/machine/snapshot.h"
 #include "kvmcore/machine/stats.h"
 #include "kvmcore/memory/guest_memory.h"
@@ -41,6 +42,12 @@ class Machine {
   static absl::StatusOr<std::unique_ptr<Machine>> Restore(const Snapshot& snapshot,
                                                           const MachineConfig& config,
                                                           const RestoreOptions& options = {});
+
+  // Takes in the guest that `Migrate` sends from the other end of a stream socket, and returns once
+  // that has handed it over. Start it at once. `host` is as for `Fork`, but must name every disk's
+  // image, network and vsock socket. An unauthenticated error means that no migration began.
+  static absl::StatusOr<std::unique_ptr<Machine>> Receive(Fd connection, const MachineConfig& host,
+                                                          const ReceiveOptions& options = {});
 
   // Stops the guest, joins every thread and returns every descriptor and mapping.
   virtual ~Machine() = default;
@@ -81,8 +88,23 @@ class Machine {
   absl::StatusOr<std::unique_ptr<Machine>> Fork(const MachineConfig& host = {},
                                                 const ForkOptions& options = {});
 
+  // Moves the guest to a `Receive`, and stops this machine once the guest runs there and needs
+  // nothing more. A failure before the hand-over leaves it running here. After that it is left
+  // paused, `Resume` has no effect, and another call finishes the move. Not for callbacks.
+  virtual absl::Status Migrate(Fd connection, const MigrateOptions& options) = 0;
+  // Gives up such a move, and resumes the guest as it was at the hand-over. Make sure first that
+  // the target has ended, or two copies will run.
+  virtual absl::Status TakeBack() = 0;
+  // Of the latest, in either direction.
+  virtual MigrationStatus migration() const = 0;
+
   // Queues input for the console and returns how much fitted; see `SerialPeer::on_room`.
   virtual size_t SendToConsole(std::string_view input) = 0;
+
+  // Returns a stream socket to one of the guest's vsock ports. The error is an unavailable one if
+  // nobody listens there.
+  absl::StatusOr<Fd> ConnectVsock(uint32_t port,
+                                  std::chrono::milliseconds timeout = std::chrono::seconds(10));
 
   // Asks the guest to shut down. Needs `MachineConfig::keyboard`.
   virtual absl::Status SendCtrlAltDel() = 0;
@@ -93,12 +115,17 @@ class Machine {
   virtual absl::Status SetHotplug(uint64_t bytes) = 0;
   // Cannot turn statistics on or off.
   virtual absl::Status SetBalloonStatsInterval(std::chrono::seconds interval) = 0;
+  // Has the guest name its free pages, whose memory the host takes back.
+  virtual absl::Status SetFreePageHinting(Hinting hinting) = 0;
   // How far the guest has got with those.
   virtual absl::StatusOr<BalloonStatus> balloon() = 0;
   virtual absl::StatusOr<HotplugStatus> hotplug() = 0;
 
   // Gives a disk another image, or the same one at its present size.
   virtual absl::Status ReplaceDisk(const std::string& id, const std::filesystem::path& path) = 0;
+  // A bucket that changes begins full. `id` is the device's, and is empty for entropy.
+  virtual absl::Status SetRateLimit(Traffic traffic, const std::string& id,
+                                    const RateLimit& limit) = 0;
   // For a machine that was made with one.
   virtual absl::Status SetMemoryLimit(uint64_t bytes) = 0;
 

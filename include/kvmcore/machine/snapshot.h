@@ -57,6 +57,8 @@ struct RestoreOptions {
   // The socket of a page fault handler of Firecracker's kind, which then supplies the memory.
   std::filesystem::path fault_handler = {};
   Progress progress = {};
+  // Moves kvmclock on by the time since the save. Only on x86-64.
+  bool advance_clock = false;
 };
 
 // A disk of which a snapshot holds some or all.

@@ -3,6 +3,7 @@
 #include "arch/arm64/cpu.h"
 #include "arch/arm64/layout.h"
 #include "base/status.h"
+#include "devices/boot_timer.h"
 #include "devices/pvpanic.h"
 #include "kvm/wiring.h"
 
@@ -31,15 +32,21 @@ std::string_view Name() { return "arm64"; }
 
 bool KvmIsHardwareBacked() { return true; }
 
+// KVM cannot hide the CPU's model, so a guest moves only among hosts that are alike.
+absl::StatusOr<std::string> CpuBaseline(const Kvm& /*kvm*/) { return ""; }
+
 absl::StatusOr<uint64_t> AddressLimit(const Kvm& kvm) {
   const uint32_t bits = kvm.Capability(KVM_CAP_ARM_VM_IPA_SIZE);
   return uint64_t{1} << (bits != 0 ? bits : 40);
 }
 
 absl::StatusOr<Board> BuildBoard(const Kvm& /*kvm*/, Vm& vm, const BoardConfig& config) {
+  if (!config.cpu_baselines.empty()) return InvalidArgument("only x86-64 has CPU baselines");
+  if (config.smt) return InvalidArgument("only x86-64 has SMT");
   Board board;
   for (uint32_t id = 0; id < config.vcpus; ++id) {
     ASSIGN_OR_RETURN(board.vcpus.emplace_back(), CreateVcpu(vm, id));
+    RETURN_IF_ERROR(ModifyRegisters(*board.vcpus.back(), config.cpu_modifiers));
   }
   ASSIGN_OR_RETURN(std::unique_ptr<VirtChipset> owned, VirtChipset::Create(vm, config));
   VirtChipset& chipset = *owned;
@@ -62,7 +69,16 @@ absl::StatusOr<Board> BuildBoard(const Kvm& /*kvm*/, Vm& vm, const BoardConfig& 
   board.devices.push_back(
       std::make_unique<PvPanic>([&supervisor = config.supervisor] { supervisor.HandlePanic(); }));
   RETURN_IF_ERROR(board.mmio.Add(kPanic.value(), PvPanic::kWindowSize, *board.devices.back()));
+  if (config.on_boot_timer) {
+    board.devices.push_back(std::make_unique<BootTimer>(config.on_boot_timer));
+    RETURN_IF_ERROR(
+        board.mmio.Add(kBootTimer.value(), BootTimer::kWindowSize, *board.devices.back()));
+  }
   return board;
+}
+
+absl::Status AdvanceClock(BoardState& /*state*/) {
+  return InvalidArgument("only x86-64 can advance a restored guest's clock");
 }
 
 void Declare(confine::Needs& needs) {

@@ -79,6 +79,12 @@ absl::StatusOr<arch::BoardState> VirtChipset::Save(const Kvm& /*kvm*/, arch::Vcp
   return state;
 }
 
+absl::Status VirtChipset::CheckCpu(const Kvm& /*kvm*/, arch::Vcpus vcpus,
+                                   const arch::BoardState& state) {
+  RETURN_IF_ERROR(CheckCounterRate(state.chipset));
+  return RestoreModel(*vcpus[0], state.vcpus[0]);
+}
+
 absl::Status VirtChipset::Restore(const Kvm& /*kvm*/, arch::Vcpus vcpus,
                                   const arch::BoardState& state) {
   RETURN_IF_ERROR(CheckCounterRate(state.chipset));

@@ -33,6 +33,7 @@ class VirtChipset final : public arch::Chipset, public BusDevice {
   absl::Status SendCtrlAltDel() override;
   bool ResetIsWarm(arch::Vcpus vcpus) const override;
   absl::StatusOr<arch::BoardState> Save(const Kvm& kvm, arch::Vcpus vcpus) override;
+  absl::Status CheckCpu(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
   absl::Status Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
 
  private:

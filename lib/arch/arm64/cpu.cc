@@ -39,6 +39,22 @@ absl::StatusOr<std::unique_ptr<Vcpu>> CreateVcpu(Vm& vm, uint32_t id) {
   return vcpu;
 }
 
+absl::Status ModifyRegisters(const Vcpu& vcpu, std::span<const CpuModifier> modifiers) {
+  for (const CpuModifier& modifier : modifiers) {
+    if (modifier.kind != CpuModifier::Kind::kArmRegister)
+      return InvalidArgument("only x86-64 has CPUID and MSRs");
+    if ((modifier.id & KVM_REG_SIZE_MASK) > KVM_REG_SIZE_U64) {
+      return InvalidArgument("register {:#x} has over 64 bits, and cannot be modified",
+                             modifier.id);
+    }
+    const absl::StatusOr<uint64_t> bits = GetRegister(vcpu, modifier.id);
+    if (bits.ok() && SetRegister(vcpu, modifier.id, modifier.AppliedTo(*bits)).ok()) continue;
+    return FailedPrecondition("this host cannot modify register {:#x} as it was asked to",
+                              modifier.id);
+  }
+  return absl::OkStatus();
+}
+
 // KVM has reset it to EL1, with interrupts masked and the MMU off.
 absl::Status Enter(const Vcpu& vcpu, GuestAddress entry, GuestAddress device_tree) {
   RETURN_IF_ERROR(SetRegister(vcpu, CoreRegister(kPc), entry.value()));
@@ -50,6 +66,19 @@ absl::Status Enter(const Vcpu& vcpu, GuestAddress entry, GuestAddress device_tre
 namespace kvmcore::arch {
 
 using namespace arm64;  // NOLINT(google-build-using-namespace)
+
+// The masks and values are those of Firecracker 1.16's, which makes a Neoverse V1 look like an N1.
+absl::StatusOr<std::vector<CpuModifier>> StaticCpuTemplate(std::string_view name) {
+  if (name != "V1N1")
+    return FailedPrecondition("{} is no template for this host, which has V1N1", name);
+  constexpr auto kKind = CpuModifier::Kind::kArmRegister;
+  return std::vector<CpuModifier>{
+      {kKind, ARM64_SYS_REG(3, 0, 0, 4, 0), 0, 0x000f'000f'0000'0000, 0},       // ID_AA64PFR0_EL1
+      {kKind, ARM64_SYS_REG(3, 0, 0, 6, 0), 0, 0xf0ff'0fff'0000'f000, 0x1000},  // ID_AA64ISAR0_EL1
+      {kKind, ARM64_SYS_REG(3, 0, 0, 6, 1), 0, 0x00ff'f000'00ff'f00f,
+       0x10'0001},                                                          // ID_AA64ISAR1_EL1
+      {kKind, ARM64_SYS_REG(3, 0, 0, 7, 2), 0, 0x0000'000f'0000'0000, 0}};  // ID_AA64MMFR2_EL1
+}
 
 void NotePause(Vcpu& /*vcpu*/) {}  // arm64 has no way to say it.
 

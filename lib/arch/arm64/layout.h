@@ -17,6 +17,7 @@ inline constexpr GuestAddress kUart(0x0900'0000);
 inline constexpr GuestAddress kClock(0x0901'0000);
 inline constexpr GuestAddress kGenerationId(0x0902'0000);
 inline constexpr GuestAddress kPanic(0x0903'0000);
+inline constexpr GuestAddress kBootTimer(0x40000000);
 inline constexpr GuestAddress kRedistributors(0x0a00'0000);
 inline constexpr uint64_t kRedistributorSize = 128_KiB;
 inline constexpr GuestAddress kVirtioMmio(0x0c00'0000);

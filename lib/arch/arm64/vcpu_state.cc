@@ -18,6 +18,22 @@ std::string NameOf(uint64_t id) {
                      id >> 3 & 15, id & 7);
 }
 
+// Those with op0 3 and CRn 0 identify the CPU, its features and its caches.
+bool IsIdRegister(uint64_t id) {
+  return (id & KVM_REG_ARM_COPROC_MASK) == KVM_REG_ARM64_SYSREG && (id >> 14 & 3) == 3 &&
+         (id >> 7 & 15) == 0;
+}
+
+// KVM refuses an ID register that claims more than the host has.
+absl::Status RestoreRegister(const Vcpu& vcpu, uint64_t id, const std::string& value) {
+  if ((id & KVM_REG_ARCH_MASK) != KVM_REG_ARM64) return absl::OkStatus();
+  const kvm_one_reg request = {id, AddressOf(value.data()).value()};
+  if (value.size() == SizeOf(id) && IOCTL(vcpu.fd(), KVM_SET_ONE_REG, &request).ok()) {
+    return absl::OkStatus();
+  }
+  return FailedPrecondition("this host lacks {}, or a CPU feature in its saved value", NameOf(id));
+}
+
 }  // namespace
 
 absl::StatusOr<arch::StateItems> SaveVcpu(const Vcpu& vcpu) {
@@ -37,17 +53,16 @@ absl::StatusOr<arch::StateItems> SaveVcpu(const Vcpu& vcpu) {
   return saved;
 }
 
-// The virtual counter is among them, and so goes on from where it stood. KVM refuses an ID register
-// that claims more than the host has.
-absl::Status RestoreVcpu(const Vcpu& vcpu, const arch::StateItems& saved) {
+absl::Status RestoreModel(const Vcpu& vcpu, const arch::StateItems& saved) {
   for (const auto& [id, value] : saved.values) {
-    if ((id & KVM_REG_ARCH_MASK) != KVM_REG_ARM64) continue;
-    const kvm_one_reg request = {id, AddressOf(value.data()).value()};
-    if (value.size() != SizeOf(id) || !IOCTL(vcpu.fd(), KVM_SET_ONE_REG, &request).ok()) {
-      return FailedPrecondition("this host lacks {}, or a CPU feature in its saved value",
-                                NameOf(id));
-    }
+    if (IsIdRegister(id)) RETURN_IF_ERROR(RestoreRegister(vcpu, id, value));
   }
+  return absl::OkStatus();
+}
+
+// The virtual counter is among them, and so goes on from where it stood.
+absl::Status RestoreVcpu(const Vcpu& vcpu, const arch::StateItems& saved) {
+  for (const auto& [id, value] : saved.values) RETURN_IF_ERROR(RestoreRegister(vcpu, id, value));
   RETURN_IF_ERROR(RESTORE_IOCTL(vcpu.fd(), kvm_mp_state, MP_STATE, saved));
   ASSIGN_OR_RETURN(kvm_vcpu_events events, saved.Get<kvm_vcpu_events>(KVM_GET_VCPU_EVENTS));
   // Some kernels take no events for a vCPU that has not run.

@@ -7,6 +7,8 @@
 namespace kvmcore::arm64 {
 
 absl::StatusOr<arch::StateItems> SaveVcpu(const Vcpu& vcpu);
+// Only the ID registers.
+absl::Status RestoreModel(const Vcpu& vcpu, const arch::StateItems& saved);
 absl::Status RestoreVcpu(const Vcpu& vcpu, const arch::StateItems& saved);
 
 }  // namespace kvmcore::arm64

@@ -4,13 +4,16 @@
 #include <filesystem>
 
 #include "arch/arch.h"
+#include "arch/x86_64/baseline.h"
 #include "arch/x86_64/chipset.h"
 #include "arch/x86_64/cpu_features.h"
+#include "arch/x86_64/cpu_template.h"
 #include "arch/x86_64/entry.h"
 #include "arch/x86_64/layout.h"
 #include "arch/x86_64/pci_ports.h"
 #include "arch/x86_64/vcpu_state.h"
 #include "base/ioctl.h"
+#include "devices/boot_timer.h"
 #include "devices/pvpanic.h"
 #include "kvm/wiring.h"
 #include "kvmcore/arch/x86_64/cpu.h"
@@ -51,13 +54,13 @@ std::vector<kvm_irq_routing_entry> PinRoutes() {
   return routes;
 }
 
-absl::Status AddPci(arch::Supervisor& supervisor, arch::Board& board) {
-  board.pci = std::make_unique<pci::RootBus>(kPciMemory);
+absl::Status AddPci(GuestRange window, arch::Supervisor& supervisor, arch::Board& board) {
+  board.pci = std::make_unique<pci::RootBus>(window);
   const auto reset = [&supervisor] { supervisor.Handle(VcpuEvent::kReset); };
   board.devices.push_back(std::make_unique<PciPorts>(board.pci->ecam(), reset));
   RETURN_IF_ERROR(board.ports.Add(kPciConfigPort, PciPorts::kWindowSize, *board.devices.back()));
   RETURN_IF_ERROR(board.mmio.Add(kPciEcam.value(), pci::RootBus::kEcamSize, board.pci->ecam()));
-  return board.mmio.Add(kPciMemory.start.value(), kPciMemory.size, board.pci->memory());
+  return board.mmio.Add(window.start.value(), window.size, board.pci->memory());
 }
 
 absl::Status AddDevices(const Vm& vm, const arch::BoardConfig& config, arch::Board& board) {
@@ -75,7 +78,14 @@ absl::Status AddDevices(const Vm& vm, const arch::BoardConfig& config, arch::Boa
       std::make_unique<PvPanic>([&supervisor = config.supervisor] { supervisor.HandlePanic(); }));
   RETURN_IF_ERROR(board.ports.Add(kPanicPort, PvPanic::kWindowSize, *board.devices.back()));
 
-  RETURN_IF_ERROR(AddPci(config.supervisor, board));
+  // Guests expect the boot timer where our first BAR would be.
+  const uint64_t taken = config.on_boot_timer ? BootTimer::kWindowSize : 0;
+  if (config.on_boot_timer) {
+    board.devices.push_back(std::make_unique<BootTimer>(config.on_boot_timer));
+    RETURN_IF_ERROR(board.mmio.Add(kPciMemory.start.value(), taken, *board.devices.back()));
+  }
+  RETURN_IF_ERROR(
+      AddPci({kPciMemory.start + taken, kPciMemory.size - taken}, config.supervisor, board));
 
   board.console = Uart::Create(config.console, vm.Line(kUartIrq));
   return board.ports.Add(kUartPort, Uart::kWindowSize, *board.console);
@@ -112,6 +122,11 @@ bool KvmIsHardwareBacked() {
   return vmx_or_svm && !std::filesystem::exists("/sys/module/kvm_pvm", ignored);
 }
 
+absl::StatusOr<std::string> CpuBaseline(const Kvm& kvm) {
+  ASSIGN_OR_RETURN(const Cpuid supported, SupportedCpuid(kvm));
+  return Baseline::Of(supported, OfferedMsr(kvm, kArchCapabilitiesMsr)).ToText();
+}
+
 absl::StatusOr<uint64_t> AddressLimit(const Kvm& kvm) {
   ASSIGN_OR_RETURN(const Cpuid cpuid, SupportedCpuid(kvm));
   return uint64_t{1} << PhysicalAddressBits(cpuid);
@@ -135,6 +150,9 @@ absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& conf
   ASSIGN_OR_RETURN(const Cpuid supported, SupportedCpuid(kvm));
   Cpuid cpuid = OnlyWhatIsSaved(supported);
   if (!config.async_page_faults) HideAsyncPageFaults(cpuid);
+  ASSIGN_OR_RETURN(const Baseline baseline, Baseline::CommonTo(config.cpu_baselines));
+  ASSIGN_OR_RETURN(cpuid, baseline.Restrict(std::move(cpuid), config.memory_end));
+  ASSIGN_OR_RETURN(cpuid, ModifyCpuid(std::move(cpuid), supported, config.cpu_modifiers));
   Board board;
   auto chipset = std::make_unique<PcChipset>(vm, cpuid, supported, config);
   RETURN_IF_ERROR(board.ports.Add(kKeyboardPort, I8042::kCommandOffset + 1, chipset->keyboard()));
@@ -143,8 +161,10 @@ absl::StatusOr<Board> BuildBoard(const Kvm& kvm, Vm& vm, const BoardConfig& conf
   RETURN_IF_ERROR(AddDevices(vm, config, board));
   for (uint32_t id = 0; id < config.vcpus; ++id) {
     ASSIGN_OR_RETURN(std::unique_ptr<Vcpu> vcpu, vm.CreateVcpu(id));
-    RETURN_IF_ERROR(SetCpuid(*vcpu, WithTopology(cpuid, id, config.vcpus)));
+    RETURN_IF_ERROR(SetCpuid(*vcpu, WithTopology(cpuid, id, config.vcpus, config.smt)));
     SetFirmwareMsrs(*vcpu);
+    RETURN_IF_ERROR(baseline.Restrict(*vcpu));
+    RETURN_IF_ERROR(ModifyMsrs(*vcpu, config.cpu_modifiers));
     board.vcpus.push_back(std::move(vcpu));
   }
   return board;

@@ -36,6 +36,7 @@ PcChipset::PcChipset(const Vm& vm, Cpuid cpuid, Cpuid supported, const arch::Boa
       memory_(config.memory),
       cpuid_(std::move(cpuid)),
       supported_(std::move(supported)),
+      smt_(config.smt),
       keyboard_(vm.Line(kKeyboardIrq),
                 [&supervisor = config.supervisor] { supervisor.Handle(VcpuEvent::kReset); }) {}
 
@@ -75,8 +76,13 @@ absl::Status PcChipset::RestoreCpuid(arch::Vcpus vcpus, const arch::StateItems& 
   }
   RETURN_IF_ERROR(CheckFeatures(cpuid_, supported_));
   for (const std::unique_ptr<Vcpu>& vcpu : vcpus)
-    RETURN_IF_ERROR(SetCpuid(*vcpu, WithTopology(cpuid_, vcpu->id(), vcpus.size())));
+    RETURN_IF_ERROR(SetCpuid(*vcpu, WithTopology(cpuid_, vcpu->id(), vcpus.size(), smt_)));
   return absl::OkStatus();
+}
+
+absl::Status PcChipset::CheckCpu(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) {
+  RETURN_IF_ERROR(RestoreCpuid(vcpus, state.chipset));
+  return RestoreModel(kvm, *vcpus[0], state.vcpus[0]);
 }
 
 absl::Status PcChipset::Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) {

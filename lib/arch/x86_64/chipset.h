@@ -17,6 +17,7 @@ class PcChipset final : public arch::Chipset {
   absl::Status SendCtrlAltDel() override;
   bool ResetIsWarm(arch::Vcpus vcpus) const override;
   absl::StatusOr<arch::BoardState> Save(const Kvm& kvm, arch::Vcpus vcpus) override;
+  absl::Status CheckCpu(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
   absl::Status Restore(const Kvm& kvm, arch::Vcpus vcpus, const arch::BoardState& state) override;
 
  private:
@@ -26,6 +27,7 @@ class PcChipset final : public arch::Chipset {
   GuestMemory& memory_;
   Cpuid cpuid_;
   const Cpuid supported_;
+  const bool smt_;
   I8042 keyboard_;
 };
 

@@ -121,6 +121,13 @@ uint32_t AllowedMask(const FeatureWord& word) {
   return mask;
 }
 
+void AddNames(const FeatureWord& word, uint32_t bits, FeatureNames& names) {
+  const std::array<absl::string_view, 32> by_bit = AllowedIn(word);
+  for (size_t bit = 0; bit < by_bit.size(); ++bit) {
+    if ((bits >> bit & 1) != 0 && !by_bit[bit].empty()) names.emplace(by_bit[bit]);
+  }
+}
+
 bool IsIn(const Leaf& leaf, const FeatureWord& word) {
   return leaf.function == word.function && leaf.index == word.index;
 }
@@ -163,6 +170,30 @@ Cpuid OnlyWhatIsSaved(Cpuid supported) {
   std::erase_if(supported, std::not_fn(is_known));  // KVM answers for a missing leaf with zeros.
   ResizeXsaveArea(supported);
   return supported;
+}
+
+FeatureNames AllFeatureNames() {
+  FeatureNames all;
+  for (const FeatureWord& word : kFeatureWords) AddNames(word, UINT32_MAX, all);
+  return all;
+}
+
+FeatureNames FeatureNamesIn(const Cpuid& cpuid) {
+  FeatureNames present;
+  for (const FeatureWord& word : kFeatureWords) AddNames(word, ValueIn(cpuid, word), present);
+  return present;
+}
+
+Cpuid OnlyTheseFeatures(Cpuid cpuid, const FeatureNames& names) {
+  for (const FeatureWord& word : kFeatureWords) {
+    const auto leaf = std::ranges::find_if(cpuid, [&](const Leaf& one) { return IsIn(one, word); });
+    if (leaf == cpuid.end()) continue;
+    const std::array<absl::string_view, 32> by_bit = AllowedIn(word);
+    for (size_t bit = 0; bit < by_bit.size(); ++bit) {
+      if (!names.contains(std::string(by_bit[bit]))) (*leaf).*word.in.member &= ~(1U << bit);
+    }
+  }
+  return OnlyWhatIsSaved(std::move(cpuid));  // XSAVE's area may have shrunk.
 }
 
 absl::Status CheckFeatures(const Cpuid& guest, const Cpuid& host) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
+#include <string>
 
 #include <absl/status/status.h>
 
@@ -11,6 +13,12 @@ namespace kvmcore::x86_64 {
 
 // Leaves out each feature whose state a snapshot would not hold, and each that is unknown here.
 Cpuid OnlyWhatIsSaved(Cpuid supported);
+
+// The features that a guest may have, by the names that Linux gives them.
+using FeatureNames = std::set<std::string>;
+FeatureNames AllFeatureNames();
+FeatureNames FeatureNamesIn(const Cpuid& cpuid);
+Cpuid OnlyTheseFeatures(Cpuid cpuid, const FeatureNames& names);
 
 // Names the first thing that a guest has been told of and the host lacks.
 absl::Status CheckFeatures(const Cpuid& guest, const Cpuid& host);

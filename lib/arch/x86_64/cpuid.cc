@@ -48,15 +48,16 @@ bool IsAmd(const Cpuid& cpuid) {
 }
 
 // Levels 1 and 2 are each core's own; the socket shares the rest.
-void DescribeCache(kvm_cpuid_entry2& leaf, uint32_t socket_ids) {
+void DescribeCache(kvm_cpuid_entry2& leaf, uint32_t socket_ids, uint32_t threads) {
   const uint32_t level = leaf.eax >> 5 & 0b111;
   if (level == 0) return;
-  SetField(leaf.eax, 25, 14, level <= 2 ? 0 : socket_ids - 1);
-  if (leaf.function == kIntelCaches) SetField(leaf.eax, 31, 26, socket_ids - 1);
+  SetField(leaf.eax, 25, 14, level <= 2 ? threads - 1 : socket_ids - 1);
+  if (leaf.function == kIntelCaches) SetField(leaf.eax, 31, 26, socket_ids / threads - 1);
 }
 
 // KVM leaves the levels of these leaves to us: threads, cores, and the end of the list.
-void DescribeLevels(Cpuid& cpuid, uint32_t function, uint32_t id, uint32_t count) {
+void DescribeLevels(Cpuid& cpuid, uint32_t function, uint32_t id, uint32_t count,
+                    uint32_t threads) {
   if (std::erase_if(cpuid, [&](const auto& leaf) { return leaf.function == function; }) == 0)
     return;
   const auto add = [&](uint32_t index, uint32_t id_bits, uint32_t cpus, uint32_t type) {
@@ -69,7 +70,7 @@ void DescribeLevels(Cpuid& cpuid, uint32_t function, uint32_t id, uint32_t count
                      id,
                      {}});
   };
-  add(0, 0, 1, 1);
+  add(0, std::bit_width(threads - 1), threads, 1);
   add(1, std::bit_width(count - 1), count, 2);
   add(2, 0, 0, 0);
 }
@@ -96,8 +97,9 @@ void HideAsyncPageFaults(Cpuid& cpuid) {
   }
 }
 
-Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count) {
+Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count, bool smt) {
   const bool amd = IsAmd(cpuid);
+  const uint32_t threads = smt && count > 1 ? 2 : 1;
   const uint32_t socket_ids = std::bit_ceil(count);
   for (kvm_cpuid_entry2& leaf : cpuid) {
     if (leaf.function == kFeatures) {
@@ -105,17 +107,18 @@ Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count) {
       SetField(leaf.ebx, 23, 16, amd ? count : socket_ids);
       SetField(leaf.edx, 28, 28, count > 1 ? 1 : 0);  // HTT: the field above is valid.
     } else if (leaf.function == kIntelCaches || leaf.function == kAmdCaches) {
-      DescribeCache(leaf, socket_ids);
+      DescribeCache(leaf, socket_ids, threads);
     } else if (leaf.function == kSizes && amd) {
       SetField(leaf.ecx, 7, 0, count - 1);
       SetField(leaf.ecx, 15, 12, std::bit_width(count - 1));
     } else if (leaf.function == kAmdTopology) {
-      leaf.eax = leaf.ebx = id;  // APIC id; core id, with one thread.
-      leaf.ecx = 0;              // Node 0 of 1.
+      leaf.eax = id;
+      leaf.ebx = (threads - 1) << 8 | id / threads;  // The core's threads, and its id.
+      leaf.ecx = 0;                                  // Node 0 of 1.
     }
   }
-  DescribeLevels(cpuid, kTopology, id, count);
-  DescribeLevels(cpuid, kTopologyV2, id, count);
+  DescribeLevels(cpuid, kTopology, id, count, threads);
+  DescribeLevels(cpuid, kTopologyV2, id, count, threads);
   return cpuid;
 }
 
@@ -130,6 +133,14 @@ absl::Status SetCpuid(Vcpu& vcpu, const Cpuid& cpuid) {
 uint32_t PhysicalAddressBits(const Cpuid& cpuid) {
   const auto sizes = std::ranges::find(cpuid, kSizes, &kvm_cpuid_entry2::function);
   return sizes != cpuid.end() ? sizes->eax & 0xff : 36;
+}
+
+// The second field says how many of them KVM can map, or is zero for all.
+void LimitPhysicalAddressBits(Cpuid& cpuid, uint32_t most) {
+  const auto sizes = std::ranges::find(cpuid, kSizes, &kvm_cpuid_entry2::function);
+  if (sizes == cpuid.end()) return;
+  SetField(sizes->eax, 7, 0, std::min(sizes->eax & 0xff, most));
+  SetField(sizes->eax, 23, 16, std::min(sizes->eax >> 16 & 0xff, most));
 }
 
 }  // namespace kvmcore::x86_64

@@ -1,4 +1,4 @@
-// Gets and sets CPUID, and describes in it one socket of single-threaded cores.
+// Gets and sets CPUID, and describes in it one socket of cores.
 #pragma once
 
 #include <cstdint>
@@ -21,11 +21,13 @@ absl::StatusOr<Cpuid> SupportedCpuid(const Kvm& kvm);
 
 void HideAsyncPageFaults(Cpuid& cpuid);
 
-// `cpuid` as core number `id` of `count` sees it. The number is also its APIC id.
-Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count);
+// `cpuid` as vCPU number `id` of `count` sees it. The number is also its APIC id. With `smt`, a
+// core has two threads.
+Cpuid WithTopology(Cpuid cpuid, uint32_t id, uint32_t count, bool smt = false);
 
 absl::Status SetCpuid(Vcpu& vcpu, const Cpuid& cpuid);
 
 uint32_t PhysicalAddressBits(const Cpuid& cpuid);
+void LimitPhysicalAddressBits(Cpuid& cpuid, uint32_t most);
 
 }  // namespace kvmcore::x86_64

@@ -3,7 +3,9 @@
 #include <linux/kvm.h>
 
 #include <algorithm>
+#include <chrono>
 
+#include "arch/arch.h"
 #include "arch/x86_64/vcpu_state.h"
 #include "base/ioctl.h"
 
@@ -19,6 +21,10 @@ constexpr int64_t kMaxStallNanoseconds = 10'000'000'000;
 uint64_t TscOf(const Vcpu& vcpu) {
   constexpr uint32_t kTscMsr = 0x10;
   return GetMsr(vcpu, kTscMsr).value_or(0);
+}
+
+uint64_t WallClock() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
 int64_t NanosecondsBetween(uint64_t earlier_tsc, uint64_t later_tsc, int kilohertz) {
@@ -38,6 +44,7 @@ absl::Status SaveClock(const Vm& vm, const Vcpu& first, arch::StateItems& saved)
     const int64_t taken = NanosecondsBetween(tsc, TscOf(first), kilohertz);
     saved.Put(KVM_GET_CLOCK, clock);
     saved.Put(kTscAtClock, tsc);
+    saved.Put(kWallClock, WallClock());
     if (taken < kUndisturbedNanoseconds) break;
   }
   return absl::OkStatus();
@@ -62,3 +69,16 @@ absl::Status RestoreClock(const Vm& vm, const Vcpu& first, const arch::StateItem
 }
 
 }  // namespace kvmcore::x86_64
+
+namespace kvmcore::arch {
+
+absl::Status AdvanceClock(BoardState& state) {
+  const absl::StatusOr<uint64_t> then = state.chipset.Get<uint64_t>(x86_64::kWallClock);
+  if (!then.ok()) return FailedPrecondition("the snapshot is too old to say when it was taken");
+  ASSIGN_OR_RETURN(auto clock, state.chipset.Get<kvm_clock_data>(KVM_GET_CLOCK));
+  clock.clock += std::max(x86_64::WallClock(), *then) - *then;
+  state.chipset.Put(KVM_GET_CLOCK, clock);
+  return absl::OkStatus();
+}
+
+}  // namespace kvmcore::arch

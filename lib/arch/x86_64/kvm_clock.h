@@ -10,6 +10,8 @@ namespace kvmcore::x86_64 {
 
 // The id, among the chipset's items, of the first vCPU's TSC at the instant of the saved clock.
 inline constexpr uint64_t kTscAtClock = 0x101;
+// And that of the host's wall clock then, in nanoseconds.
+inline constexpr uint64_t kWallClock = 0x102;
 
 absl::Status SaveClock(const Vm& vm, const Vcpu& first, arch::StateItems& saved);
 // Call it once the vCPU has its TSC. The clock goes on from where it stood.

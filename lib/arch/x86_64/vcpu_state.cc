@@ -11,7 +11,7 @@
 namespace kvmcore::x86_64 {
 namespace {
 
-constexpr uint64_t kMsr = uint64_t{1} << 32;  // Plus its index, an MSR's id.
+constexpr uint64_t kMsrItem = uint64_t{1} << 32;  // Plus its index, an MSR's id.
 
 // A kvm_msrs with its one entry.
 struct OneMsr {
@@ -56,7 +56,7 @@ absl::StatusOr<std::vector<uint32_t>> MsrsToSave(const Kvm& kvm) {
 
 // Some can be read but never written, so one that is right already is left alone.
 absl::Status RestoreMsr(const Vcpu& vcpu, const arch::StateItems& saved, uint32_t index) {
-  ASSIGN_OR_RETURN(const uint64_t value, saved.Get<uint64_t>(kMsr + index));
+  ASSIGN_OR_RETURN(const uint64_t value, saved.Get<uint64_t>(kMsrItem + index));
   if (GetMsr(vcpu, index).value_or(0) == value) return absl::OkStatus();
   if (SetMsr(vcpu, index, value)) return absl::OkStatus();
   return FailedPrecondition("this host cannot give MSR {:#x} its saved value, {:#x}", index, value);
@@ -67,10 +67,10 @@ absl::Status RestoreMsr(const Vcpu& vcpu, const arch::StateItems& saved, uint32_
 // names.
 absl::Status RestoreMsrs(const Vcpu& vcpu, const arch::StateItems& saved) {
   for (const auto& [id, value] : saved.values) {
-    if (id >= kMsr && id != kMsr + MSR_KVM_ASYNC_PF_EN)
-      RETURN_IF_ERROR(RestoreMsr(vcpu, saved, id - kMsr));
+    if (id >= kMsrItem && id != kMsrItem + MSR_KVM_ASYNC_PF_EN)
+      RETURN_IF_ERROR(RestoreMsr(vcpu, saved, id - kMsrItem));
   }
-  if (!saved.values.contains(kMsr + MSR_KVM_ASYNC_PF_EN)) return absl::OkStatus();
+  if (!saved.values.contains(kMsrItem + MSR_KVM_ASYNC_PF_EN)) return absl::OkStatus();
   return RestoreMsr(vcpu, saved, MSR_KVM_ASYNC_PF_EN);
 }
 
@@ -85,6 +85,11 @@ absl::Status RestoreTscRate(const Kvm& kvm, const Vcpu& vcpu, const arch::StateI
 }
 
 }  // namespace
+
+uint64_t OfferedMsr(const Kvm& kvm, uint32_t index) {
+  OneMsr msr = {.entry = {index, 0, 0}};
+  return IOCTL(kvm.fd(), KVM_GET_MSRS, msr.header()).value_or(0) == 1 ? msr.entry.data : 0;
+}
 
 std::optional<uint64_t> GetMsr(const Vcpu& vcpu, uint32_t index) {
   OneMsr msr = {.entry = {index, 0, 0}};
@@ -114,10 +119,19 @@ absl::StatusOr<arch::StateItems> SaveVcpu(const Kvm& kvm, const Vcpu& vcpu) {
   // Before the local APIC, so that a deadline which passes meanwhile is in one or the other.
   ASSIGN_OR_RETURN(const std::vector<uint32_t> indices, MsrsToSave(kvm));
   for (const uint32_t index : indices) {
-    if (const std::optional<uint64_t> value = GetMsr(vcpu, index)) saved.Put(kMsr + index, *value);
+    if (const std::optional<uint64_t> value = GetMsr(vcpu, index))
+      saved.Put(kMsrItem + index, *value);
   }
   RETURN_IF_ERROR(SAVE_IOCTL(fd, kvm_lapic_state, LAPIC, saved));
   return saved;
+}
+
+absl::Status RestoreModel(const Kvm& kvm, const Vcpu& vcpu, const arch::StateItems& saved) {
+  constexpr uint32_t kAmdDecodeConfiguration = 0xc001'1029;
+  for (const uint32_t index : {kArchCapabilitiesMsr, kAmdDecodeConfiguration}) {
+    if (saved.values.contains(kMsrItem + index)) RETURN_IF_ERROR(RestoreMsr(vcpu, saved, index));
+  }
+  return RestoreTscRate(kvm, vcpu, saved);
 }
 
 // The special registers place the local APIC, whose mode gives the deadline MSR its meaning.

@@ -26,6 +26,7 @@ class BalloonKind final : public DeviceKind<BalloonConfig> {
     shape.deflate_on_oom = config.deflate_on_oom;
     shape.free_page_reporting = config.free_page_reporting;
     shape.stats_seconds = std::clamp<int64_t>(config.stats_interval.count(), 0, UINT32_MAX);
+    shape.free_page_hinting = config.free_page_hinting;
     return {.shape = Pack(shape)};
   }
 
@@ -34,7 +35,8 @@ class BalloonKind final : public DeviceKind<BalloonConfig> {
     return BalloonConfig{.target = shape.target,
                          .deflate_on_oom = shape.deflate_on_oom,
                          .free_page_reporting = shape.free_page_reporting,
-                         .stats_interval = std::chrono::seconds(shape.stats_seconds)};
+                         .stats_interval = std::chrono::seconds(shape.stats_seconds),
+                         .free_page_hinting = shape.free_page_hinting};
   }
 
   DeviceFlag flag() const override {

@@ -77,8 +77,8 @@ class Block final : public BlockDevice {
     }
     for (bool progress = true; progress;) {
       progress = false;
-      for (size_t i = 0; i < queue_count() && stalled_.empty(); ++i)
-        progress |= StartBatch(host, host.queue(i));
+      for (size_t i = 0, first = first_queue_; i < queue_count() && stalled_.empty(); ++i)
+        progress |= StartBatch(host, (first + i) % queue_count());
       progress |= io_.Advance();
       for (size_t i = 0; i < queue_count(); ++i) host.queue(i).Publish();
     }
@@ -87,6 +87,7 @@ class Block final : public BlockDevice {
   void Watch(Poller& poller) override {
     poller.Add(io_.fd(), POLLIN, [](int) {});
     poller.Add(mailbox_.fd(), POLLIN, [this](int) { mailbox_.Drain(); });
+    limiter_.Watch(poller);
   }
 
   void Drain(VirtioHost& /*host*/) override { AwaitIdle(); }
@@ -106,13 +107,33 @@ class Block final : public BlockDevice {
     on_error_ = surroundings.on_error;
     on_no_room_ = surroundings.on_no_room;
   }
-  void Describe(DeviceRecord& record) const override { record = block::Kind().Split(config_); }
+  void Describe(DeviceRecord& record) const override {
+    DiskConfig now = config_;
+    now.rate_limit = limiter_.limit();
+    record = block::Kind().Split(now);
+  }
+  RateLimiter* limiter(Traffic traffic) override {
+    return traffic == Traffic::kDisk ? &limiter_ : nullptr;
+  }
+
+  Counts counts() const override {
+    const BlockRequest::Totals& totals = context_.totals;
+    return {{"block.read_count", totals.reads + cached_reads_.reads_served()},
+            {"block.read_bytes", totals.read_bytes + cached_reads_.bytes_served()},
+            {"block.write_count", totals.writes},
+            {"block.write_bytes", totals.written_bytes},
+            {"block.flush_count", totals.flushes},
+            {"block.invalid_reqs_count", totals.invalid},
+            {"block.execute_fails", errors_},
+            {"block.rate_limiter_throttled_events", limiter_.times_throttled()}};
+  }
 
   DiskStats stats() const override { return {.errors = errors_, .stalls = stalls_}; }
 
   std::shared_ptr<DiskBackend> image() const override { return image_; }
 
   std::shared_ptr<WriteLog> StartWriteLog() override { return context_.write_logs.Start(); }
+  void NoteWritten(Extent extent) override { context_.write_logs.Add(extent); }
 
   // A failing image is the likeliest reason for a new one, so its failure is only reported.
   void Replace(std::shared_ptr<DiskBackend> image, const std::filesystem::path& path) override {
@@ -143,11 +164,11 @@ class Block final : public BlockDevice {
 
   uint16_t queue_count() const { return std::max<uint16_t>(config_.queues, 1); }
 
-  // Ever more rarely, or a guest could fill the log.
+  // Ever more rarely, or a guest could fill the log. An aborted read may have to end the run.
   void ReportError(const absl::Status& error) {
     const uint64_t count = ++errors_;
     const bool is_due = count <= kErrorsAlwaysReported || std::has_single_bit(count);
-    if (is_due && on_error_) on_error_(error);
+    if ((is_due || absl::IsAborted(error)) && on_error_) on_error_(error);
   }
 
   void Stall(const absl::Status& error, VirtioQueue& queue, VirtioChain chain) {
@@ -158,8 +179,9 @@ class Block final : public BlockDevice {
   }
 
   void Start(VirtioHost& host, VirtioQueue& queue, VirtioChain chain) {
-    const absl::Status started = BlockRequest::Start(context_, queue, std::move(chain));
-    if (!started.ok()) host.Fail(started);
+    const absl::StatusOr<uint64_t> bytes = BlockRequest::Start(context_, queue, std::move(chain));
+    if (!bytes.ok()) host.Fail(bytes.status());
+    limiter_.Charge(bytes.value_or(0));
   }
 
   void AwaitIdle() {
@@ -171,12 +193,15 @@ class Block final : public BlockDevice {
     }
   }
 
-  bool StartBatch(VirtioHost& host, VirtioQueue& queue) {
-    if (cached_reads_.Serve(*image_, queue) != 0) return true;
+  bool StartBatch(VirtioHost& host, size_t index) {
+    VirtioQueue& queue = host.queue(index);
+    if (!limiter_.is_on() && cached_reads_.Serve(*image_, queue) != 0) return true;
     int requests = 0;
     for (uint64_t bytes = 0; requests < kBatchRequests && bytes < kBatchBytes; ++requests) {
-      std::optional<VirtioChain> chain = queue.Pop();
+      std::optional<VirtioChain> chain = limiter_.Pop(queue);
       if (!chain) break;
+
+      first_queue_ = index + 1;
       bytes += chain->readable_size() + chain->writable_size();
       Start(host, queue, *std::move(chain));
     }
@@ -184,6 +209,8 @@ class Block final : public BlockDevice {
   }
 
   DiskConfig config_;
+  RateLimiter limiter_{config_.rate_limit};
+  size_t first_queue_ = 0;  // They take turns, or one could use up all of a limit.
   std::shared_ptr<DiskBackend> image_;
   std::function<void(const absl::Status&)> on_error_;
   std::function<void(const absl::Status&)> on_no_room_;

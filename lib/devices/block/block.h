@@ -25,6 +25,8 @@ class BlockDevice : public BuiltInDevice {
 
   // Lists the writes that end from now on. A replacement breaks it.
   virtual std::shared_ptr<WriteLog> StartWriteLog() = 0;
+  // Tells those logs of a write that was made to `image()` itself, before the guest has run.
+  virtual void NoteWritten(Extent extent) = 0;
 };
 
 absl::StatusOr<std::shared_ptr<BlockDevice>> OpenBlockDevice(const DiskConfig& config,

@@ -40,6 +40,9 @@ size_t CachedReads::AnswerAccepted() {
   for (std::byte* status : std::span(status_bytes_).first(count)) {
     *status = std::byte{VIRTIO_BLK_S_OK};
   }
+  reads_served_ += count;
+  for (const Transfer& read : std::span(reads_).first(count))
+    bytes_served_ += TotalSize(read.buffers);
   return count;
 }
 

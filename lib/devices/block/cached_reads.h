@@ -5,6 +5,7 @@
 
 #include "base/async_io.h"
 #include "devices/block/backend.h"
+#include "devices/count.h"
 #include "devices/virtio/in_place.h"
 #include "kvmcore/devices/virtio.h"
 
@@ -18,6 +19,10 @@ class CachedReads final : private virtio::InPlaceServer {
   // anything unusual, such as a bad request, for `BlockRequest`.
   size_t Serve(const DiskBackend& disk, VirtioQueue& queue);
 
+  // From any thread.
+  uint64_t reads_served() const { return reads_served_; }
+  uint64_t bytes_served() const { return bytes_served_; }
+
  private:
   bool Accept(const virtio::InPlaceRequest& request) override;
   size_t AnswerAccepted() override;
@@ -25,7 +30,9 @@ class CachedReads final : private virtio::InPlaceServer {
   AsyncIo& io_;
   const DiskBackend* disk_ = nullptr;
   std::vector<Transfer> reads_;
-  std::vector<std::byte*> status_bytes_;  // One for each of those.
+  std::vector<std::byte*> status_bytes_;
+  Count reads_served_;
+  Count bytes_served_;  // One for each of those.
 };
 
 }  // namespace kvmcore

@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "base/status.h"
+#include "devices/rate_limiter.h"
 
 namespace kvmcore::block {
 namespace {
@@ -50,7 +51,8 @@ absl::StatusOr<bool> ApplyDiskOption(const std::string& word, DiskConfig& disk) 
   } else if ((key == "ro" || key == "rw") && !has_value) {
     disk.read_only |= key == "ro";
   } else {
-    return false;
+    if (!has_value) return false;
+    return ApplyRateOption(key, value, disk.rate_limit);
   }
   return true;
 }
@@ -78,14 +80,16 @@ absl::StatusOr<DiskConfig> ParseDisk(const std::string& text) {
     if (disk.vhost_user.empty()) return InvalidArgument("vhost-user= needs a socket");
     return disk;
   }
-  if (path.empty() && !disk.overlay) return InvalidArgument("the file name is empty");
+  if (path.empty() && !disk.overlay && disk.rate_limit == RateLimit())
+    return InvalidArgument("the file name is empty");
   if (std::error_code ignored; std::filesystem::file_size(path, ignored) == 0) {
     return InvalidArgument("{} is empty; give it a size with truncate -s", path);
   }
   const size_t comma = path.find(',');
   if (comma != std::string::npos && !Exists(path) && Exists(path.substr(0, comma))) {
-    return InvalidArgument("expected ro, overlay[=PATH], format=, backing-files or queues=, not {}",
-                           Quote(path.substr(path.rfind(',') + 1)));
+    return InvalidArgument(
+        "expected ro, overlay[=PATH], format=, backing-files, queues=, bandwidth= or ops=, not {}",
+        Quote(path.substr(path.rfind(',') + 1)));
   }
   disk.path = path;
   return disk;

@@ -15,14 +15,17 @@ absl::Status CheckOptions(const DiskConfig& disk) {
   if (disk.queues > virtio::kMaxQueues) {
     return InvalidArgument("a disk has at most {} queues, not {}", virtio::kMaxQueues, disk.queues);
   }
+  RETURN_IF_ERROR(CheckRateLimit(disk.rate_limit));
   if (disk.overlay && disk.read_only) {
     return InvalidArgument("disk {} is read-only, and so can have no overlay", Quote(disk.id));
   }
   const bool has_image_options = !disk.path.empty() || disk.overlay || disk.read_only ||
-                                 disk.format != DiskFormat::kDetect || disk.backing_files;
+                                 disk.format != DiskFormat::kDetect || disk.backing_files ||
+                                 disk.rate_limit != RateLimit();
   if (!disk.vhost_user.empty() && has_image_options) {
     return InvalidArgument(
-        "a vhost-user disk takes no image, overlay, format or ro: its backend has those");
+        "a vhost-user disk takes no image, overlay, format, rate limit or ro: its backend has "
+        "those");
   }
   return absl::OkStatus();
 }
@@ -66,6 +69,7 @@ class DiskKind final : public DeviceKind<DiskConfig> {
     saved::ShapeT shape;
     shape.read_only = disk.read_only;
     shape.queues = disk.queues;
+    shape.rate_limit = NumbersOf(disk.rate_limit);
     saved::BindingT binding;
     binding.path = disk.path;
     binding.overlay = disk.overlay;
@@ -81,6 +85,7 @@ class DiskKind final : public DeviceKind<DiskConfig> {
     ASSIGN_OR_RETURN(const auto binding, Unpack<saved::BindingT>(record.binding));
     const auto format = static_cast<DiskFormat>(binding.format);
     if (format > DiskFormat::kQcow2) return DataLoss("a disk has an unknown format");
+    ASSIGN_OR_RETURN(const RateLimit limit, RateLimitFrom(shape.rate_limit));
     return DiskConfig{.path = binding.path,
                       .read_only = shape.read_only,
                       .id = record.id,
@@ -89,7 +94,8 @@ class DiskKind final : public DeviceKind<DiskConfig> {
                       .format = format,
                       .backing_files = binding.backing_files,
                       .vhost_user = binding.vhost_user,
-                      .queues = shape.queues};
+                      .queues = shape.queues,
+                      .rate_limit = limit};
   }
 
   void MakePathsAbsolute(DiskConfig& disk) const override {
@@ -119,7 +125,7 @@ class DiskKind final : public DeviceKind<DiskConfig> {
         .value_name = "FILE[,ro|,overlay[=PATH]]",
         .help =
             "A raw or qcow2 image, or vhost-user=SOCKET; without --cmdline, the first is the root. "
-            "It also takes ,format=raw|qcow2 ,backing-files and ,queues=N",
+            "It also takes ,format=raw|qcow2 ,backing-files ,queues=N ,bandwidth=SIZE and ,ops=N",
         .rebinds = true};
   }
 
@@ -136,6 +142,7 @@ class DiskKind final : public DeviceKind<DiskConfig> {
     saved.backing_files |= from_flag.backing_files;
     saved.overlay_path = from_flag.overlay_path;
     saved.vhost_user = from_flag.vhost_user;
+    OverrideRateLimit(from_flag.rate_limit, saved.rate_limit);
     return absl::OkStatus();
   }
 };

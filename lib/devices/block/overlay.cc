@@ -8,9 +8,10 @@
 namespace kvmcore {
 
 absl::StatusOr<std::unique_ptr<DiskBackend>> Overlay::Open(const std::filesystem::path& path,
-                                                           std::unique_ptr<DiskBackend> below) {
+                                                           std::unique_ptr<DiskBackend> below,
+                                                           bool read_only) {
   ASSIGN_OR_RETURN(std::unique_ptr<OverlayFile> own, OverlayFile::Open(path, below.get()));
-  return std::unique_ptr<DiskBackend>(new Overlay(std::move(own), std::move(below)));
+  return std::unique_ptr<DiskBackend>(new Overlay(std::move(own), std::move(below), read_only));
 }
 
 absl::Status Overlay::ReadBelow(uint64_t offset, std::span<const iovec> buffers) const {

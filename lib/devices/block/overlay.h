@@ -13,12 +13,14 @@ namespace kvmcore {
 class Overlay final : public DiskBackend {
  public:
   // `path` is as `DiskConfig::overlay_path`. `below` is null for a kept overlay that needs no base.
+  // `read_only` keeps only the guest from writing.
   static absl::StatusOr<std::unique_ptr<DiskBackend>> Open(const std::filesystem::path& path,
-                                                           std::unique_ptr<DiskBackend> below);
+                                                           std::unique_ptr<DiskBackend> below,
+                                                           bool read_only = false);
   ~Overlay() override { own_->Flush().IgnoreError(); }
 
   const std::string& name() const override { return below_ ? below_->name() : own_->file().name(); }
-  bool read_only() const override { return false; }
+  bool read_only() const override { return read_only_; }
   uint64_t size() const override { return own_->disk_size(); }
 
   absl::Status Read(uint64_t offset, std::span<const iovec> buffers) override;
@@ -36,8 +38,8 @@ class Overlay final : public DiskBackend {
   const DiskBackend* base() const override { return below_ ? below_->base() : nullptr; }
 
  private:
-  Overlay(std::unique_ptr<OverlayFile> own, std::unique_ptr<DiskBackend> below)
-      : own_(std::move(own)), below_(std::move(below)) {}
+  Overlay(std::unique_ptr<OverlayFile> own, std::unique_ptr<DiskBackend> below, bool read_only)
+      : own_(std::move(own)), below_(std::move(below)), read_only_(read_only) {}
 
   FilePlace OwnPlaceOf(Extent extent) const {
     return {.fd = own_->file().fd(), .offset = own_->PlaceOf(extent.offset)};
@@ -51,6 +53,7 @@ class Overlay final : public DiskBackend {
 
   const std::unique_ptr<OverlayFile> own_;
   const std::unique_ptr<DiskBackend> below_;
+  const bool read_only_;
   // A copy-up could otherwise put old bytes over those of a write to the whole block.
   WriteGate gate_;
 };

@@ -5,18 +5,22 @@
 
 namespace kvmcore {
 
-absl::Status BlockRequest::Start(Context& context, VirtioQueue& queue, VirtioChain chain) {
+absl::StatusOr<uint64_t> BlockRequest::Start(Context& context, VirtioQueue& queue,
+                                             VirtioChain chain) {
   if (chain.readable_size() < sizeof(Header) || chain.writable_size() == 0) {
     return InvalidArgument("a request has no room for its header or its status");
   }
   auto request = std::make_unique<BlockRequest>(context, queue, std::move(chain));
   if (const std::optional<Answer> answer = request->Prepare()) {
+    if (*answer != Answer::kOk) context.totals.invalid += 1;
     request->Finish(*answer);
-    return absl::OkStatus();
+    return 0;
   }
   const Transfer transfer = request->BeginTransfer();
+  const bool only_frees = request->header_.type == Type::kDiscard || request->may_free_;
+  const uint64_t bytes = only_frees ? 0 : request->size_;
   context.io.Start(std::move(request), transfer);
-  return absl::OkStatus();
+  return bytes;
 }
 
 // It has no descriptor if the request needs a thread.
@@ -102,12 +106,26 @@ absl::Status BlockRequest::Change() {
 void BlockRequest::End(const absl::Status& result) {
   if (header_.type != Type::kIn) context_.write_logs.Add(extent());
   if (result.ok()) {
+    CountSuccess();
     Finish(Answer::kOk);
   } else if (absl::IsResourceExhausted(result)) {
     context_.on_full(result, queue_, std::move(chain_));
   } else {
     context_.on_error(result);
     Finish(Answer::kIoError);
+  }
+}
+
+void BlockRequest::CountSuccess() {
+  Totals& totals = context_.totals;
+  if (header_.type == Type::kIn) {
+    totals.reads += 1;
+    totals.read_bytes += size_;
+  } else if (header_.type == Type::kOut) {
+    totals.writes += 1;
+    totals.written_bytes += size_;
+  } else if (header_.type == Type::kFlush) {
+    totals.flushes += 1;
   }
 }
 

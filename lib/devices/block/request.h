@@ -8,6 +8,7 @@
 #include "base/iovecs.h"
 #include "devices/block/backend.h"
 #include "devices/block/write_log.h"
+#include "devices/count.h"
 #include "kvmcore/devices/virtio.h"
 
 namespace kvmcore {
@@ -15,6 +16,16 @@ namespace kvmcore {
 class BlockRequest final : public IoJob {
  public:
   static constexpr uint32_t kMaxDiscardSectors = 1 << 22;
+
+  // Of those that have succeeded, but for the last.
+  struct Totals {
+    Count reads;
+    Count read_bytes;
+    Count writes;
+    Count written_bytes;
+    Count flushes;
+    Count invalid;
+  };
 
   struct Context {
     DiskBackend* image;
@@ -26,10 +37,12 @@ class BlockRequest final : public IoJob {
     std::function<void(const absl::Status&, VirtioQueue&, VirtioChain)> on_full;
     WriteLogs write_logs = {};
     bool write_through = false;  // For a driver that will never ask for a flush.
+    Totals totals = {};
   };
 
-  // Fails, leaving the request unanswered, only if it has no room for a header or a status.
-  static absl::Status Start(Context& context, VirtioQueue& queue, VirtioChain chain);
+  // Returns how many bytes it has the host read or write. It fails, leaving the request unanswered,
+  // only if it has no room for a header or a status.
+  static absl::StatusOr<uint64_t> Start(Context& context, VirtioQueue& queue, VirtioChain chain);
 
   BlockRequest(Context& context, VirtioQueue& queue, VirtioChain chain)
       : context_(context), queue_(queue), chain_(std::move(chain)) {}
@@ -61,6 +74,7 @@ class BlockRequest final : public IoJob {
   Extent extent() const { return {.offset = header_.sector * kSectorSize, .size = size_}; }
   Transfer BeginTransfer();
   absl::Status Change();
+  void CountSuccess();
   void Finish(Answer answer);
 
   Context& context_;

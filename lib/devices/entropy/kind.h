@@ -5,6 +5,6 @@
 
 namespace kvmcore::entropy {
 
-const DeviceKind<NoOptions>& Kind();
+const DeviceKind<RateLimit>& Kind();
 
 }  // namespace kvmcore::entropy

@@ -37,6 +37,8 @@ class Backend {
 
   // What cannot be sent is dropped, as on any network.
   virtual void Send(const VirtioChain& packet) = 0;
+  // Tells the network's switches that this address is now here.
+  virtual void Announce(const MacAddress& /*mac*/) {}
   // Empty if there is none. It lasts until the next call.
   virtual std::span<std::byte> Receive() = 0;
   // Packets are worth waking for only if the guest has `room`.

@@ -10,8 +10,11 @@ namespace kvmcore::net {
 
 inline constexpr uint16_t kMaxPairs = 31;  // Of queues. With the one for control, a device's limit.
 
-std::shared_ptr<BuiltInDevice> MakeCard(std::unique_ptr<Backend> backend, const MacAddress& mac,
-                                        uint16_t pairs = 1);
+inline constexpr uint16_t kMinMtu = 68;
+
+// `backend` takes the place of the one that `config` names.
+absl::StatusOr<std::shared_ptr<BuiltInDevice>> MakeCard(std::unique_ptr<Backend> backend,
+                                                        NetworkConfig config);
 // Without an address in `config`, the card gets that of a machine's first.
 absl::StatusOr<std::shared_ptr<BuiltInDevice>> OpenCard(const NetworkConfig& config);
 

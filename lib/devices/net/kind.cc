@@ -18,18 +18,44 @@ saved::UserT ToSaved(const UserNetwork& network) {
     entry.udp = forward.udp;
     entry.host_address = forward.host_address;
   }
+  user.host_loopback_asked = network.host_loopback_asked;
+  for (const AllowedPeers& peers : network.allowed) {
+    saved::PeersT& entry = *user.allowed.emplace_back(std::make_unique<saved::PeersT>());
+    entry.address = peers.address;
+    entry.prefix_length = peers.prefix_length;
+    entry.port = peers.port;
+  }
   return user;
 }
 
 UserNetwork FromSaved(const saved::UserT& user) {
-  UserNetwork network = {.host_loopback = user.host_loopback};
+  UserNetwork network = {.host_loopback = user.host_loopback,
+                         .host_loopback_asked = user.host_loopback_asked};
   for (const std::unique_ptr<saved::ForwardT>& entry : user.forwards) {
     network.forwards.push_back({.host_port = entry->host_port,
                                 .guest_port = entry->guest_port,
                                 .udp = entry->udp,
                                 .host_address = entry->host_address});
   }
+  for (const std::unique_ptr<saved::PeersT>& entry : user.allowed) {
+    network.allowed.push_back(
+        {.address = entry->address, .prefix_length = entry->prefix_length, .port = entry->port});
+  }
   return network;
+}
+
+std::unique_ptr<saved::MetadataT> ToSaved(const MetadataService& service) {
+  auto table = std::make_unique<saved::MetadataT>();
+  table->address = service.address;
+  table->needs_token = service.needs_token;
+  table->ignores_accept = service.ignores_accept;
+  return table;
+}
+
+MetadataService FromSaved(const saved::MetadataT& table) {
+  return {.address = table.address,
+          .needs_token = table.needs_token,
+          .ignores_accept = table.ignores_accept};
 }
 
 class CardKind final : public DeviceKind<NetworkConfig> {
@@ -38,6 +64,13 @@ class CardKind final : public DeviceKind<NetworkConfig> {
 
   absl::Status Complete(NetworkConfig& card, Completion& completion) const override {
     card.mac = MacOf(card, completion.number);
+    auto* user = std::get_if<UserNetwork>(&card.backend);
+    if (user != nullptr && completion.is_a_sandbox)
+      user->host_loopback &= user->host_loopback_asked;
+    RETURN_IF_ERROR(CheckRateLimit(card.receive_limit));
+    RETURN_IF_ERROR(CheckRateLimit(card.send_limit));
+    if (card.mtu != 0 && card.mtu < kMinMtu)
+      return InvalidArgument("a card's MTU is at least {}", kMinMtu);
     if (card.queues == 0) card.queues = completion.usual_queues();
     if (card.queues <= kMaxPairs) return absl::OkStatus();
     return InvalidArgument("a network card has at most {} pairs of queues, not {}", kMaxPairs,
@@ -57,6 +90,10 @@ class CardKind final : public DeviceKind<NetworkConfig> {
   DeviceRecord Split(const NetworkConfig& card) const override {
     saved::ShapeT shape;
     shape.queues = card.queues;
+    shape.receive_limit = NumbersOf(card.receive_limit);
+    shape.send_limit = NumbersOf(card.send_limit);
+    if (card.metadata) shape.metadata = ToSaved(*card.metadata);
+    shape.mtu = card.mtu;
     if (card.mac) shape.mac.assign(card.mac->begin(), card.mac->end());
     saved::BindingT binding;
     if (const auto* tap = std::get_if<TapNetwork>(&card.backend)) {
@@ -73,8 +110,14 @@ class CardKind final : public DeviceKind<NetworkConfig> {
     MacAddress mac;
     if (shape.mac.size() != mac.size()) return DataLoss("a network card has no MAC address");
     std::ranges::copy(shape.mac, mac.begin());
-    NetworkConfig card = {
-        .backend = TapNetwork{binding.tap}, .mac = mac, .id = record.id, .queues = shape.queues};
+    NetworkConfig card = {.backend = TapNetwork{binding.tap},
+                          .mac = mac,
+                          .id = record.id,
+                          .queues = shape.queues,
+                          .mtu = shape.mtu};
+    ASSIGN_OR_RETURN(card.receive_limit, RateLimitFrom(shape.receive_limit));
+    ASSIGN_OR_RETURN(card.send_limit, RateLimitFrom(shape.send_limit));
+    if (shape.metadata) card.metadata = FromSaved(*shape.metadata);
     if (binding.user) card.backend = FromSaved(*binding.user);
     return card;
   }
@@ -82,6 +125,7 @@ class CardKind final : public DeviceKind<NetworkConfig> {
   void Inherit(const NetworkConfig& saved, NetworkConfig& given) const override {
     if (!given.mac) given.mac = saved.mac;
     if (given.queues == 0) given.queues = saved.queues;
+    given.mtu = saved.mtu;
   }
 
   absl::Status CheckRestore(const NetworkConfig& saved, const NetworkConfig& given) const override {
@@ -93,8 +137,10 @@ class CardKind final : public DeviceKind<NetworkConfig> {
     return {.name = "--net",
             .value_name = "user|tap=NAME",
             .help =
-                "A network card. Both kinds take ,mac=ADDRESS; user takes "
-                ",forward=[udp:][ADDRESS:]HOST_PORT:GUEST_PORT and ,no-host-loopback",
+                "A network card. Both kinds take ,mac=ADDRESS ,[rx-|tx-]bandwidth=SIZE and "
+                ",[rx-|tx-]ops=N; user takes "
+                ",forward=[udp:][ADDRESS:]HOST_PORT:GUEST_PORT, ,allow=CIDR[:PORT] and "
+                ",[no-]host-loopback",
             .rebinds = true};
   }
 
@@ -105,6 +151,8 @@ class CardKind final : public DeviceKind<NetworkConfig> {
   absl::Status Rebind(const NetworkConfig& from_flag, NetworkConfig& saved) const override {
     if (from_flag.mac) return InvalidArgument("a restored guest keeps its MAC address");
     saved.backend = from_flag.backend;
+    OverrideRateLimit(from_flag.receive_limit, saved.receive_limit);
+    OverrideRateLimit(from_flag.send_limit, saved.send_limit);
     return absl::OkStatus();
   }
 };

@@ -13,6 +13,24 @@
 namespace kvmcore::net {
 namespace {
 
+// A RARP request (RFC 903) in which a card asks for its own address, padded to the shortest frame.
+// It needs no IP address, and nobody has to answer it.
+struct Announcement {
+  explicit Announcement(const MacAddress& mac) : source(mac), sender(mac), target(mac) {}
+
+  std::array<uint8_t, kHeaderSize> header = {};
+  MacAddress destination = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+  MacAddress source;
+  std::array<uint8_t, 2> ether_type = {0x80, 0x35};
+  std::array<uint8_t, 6> ethernet_and_ipv4 = {0x00, 0x01, 0x08, 0x00, 6, 4};
+  std::array<uint8_t, 2> request_reverse = {0x00, 0x03};
+  MacAddress sender;
+  std::array<uint8_t, 4> senders_ip = {};
+  MacAddress target;
+  std::array<uint8_t, 4> targets_ip = {};
+  std::array<uint8_t, 18> padding = {};
+};
+
 class Tap final : public Backend {
  public:
   Tap(Fd fd, std::string name) : fd_(std::move(fd)), name_(std::move(name)) {}
@@ -32,6 +50,11 @@ class Tap final : public Backend {
   void Send(const VirtioChain& packet) override {
     std::ignore =
         writev(fd_.get(), packet.readable().data(), static_cast<int>(packet.readable().size()));
+  }
+
+  void Announce(const MacAddress& mac) override {
+    const Announcement packet(mac);
+    std::ignore = write(fd_.get(), &packet, sizeof(packet));
   }
 
   std::span<std::byte> Receive() override {

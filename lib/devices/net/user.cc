@@ -13,6 +13,7 @@
 
 #include "base/status.h"
 #include "devices/net/backend.h"
+#include "devices/net/firewall.h"
 #include "devices/net/slirp_library.h"
 
 namespace kvmcore::net {
@@ -49,7 +50,8 @@ bool IsAllowed(const std::array<uint8_t, kMaxFrame>& frame, bool crowded) {
 
 class User final : public Backend {
  public:
-  User(const SlirpLibrary& library, bool host_loopback) : library_(library) {
+  User(const SlirpLibrary& library, Firewall firewall)
+      : library_(library), firewall_(std::move(firewall)) {
     SlirpConfig config{};
     config.version = 1;
     config.in_enabled = true;
@@ -58,7 +60,7 @@ class User final : public Backend {
     config.vhost = InNetwork(2);
     config.vnameserver = InNetwork(3);
     config.vdhcp_start = InNetwork(15);
-    config.disable_host_loopback = !host_loopback;
+    config.disable_host_loopback = !firewall_.admits_loopback();
 
     // Only IPv6 uses timers.
     callbacks_.send_packet = [](const void* frame, size_t size, void* self) {
@@ -98,6 +100,11 @@ class User final : public Backend {
     if (packet.readable_size() > kHeaderSize + frame.size()) return;
     const size_t size = packet.Read(kHeaderSize, std::as_writable_bytes(std::span(frame)));
     if (!IsAllowed(frame, sockets_.size() >= kMaxSockets)) return;
+    if (!firewall_.Allows({frame.data(), size})) {
+      const std::vector<uint8_t> refusal = Firewall::RefusalOf({frame.data(), size});
+      Deliver(std::as_bytes(std::span(refusal)));
+      return;
+    }
     library_.input(slirp_.get(), frame.data(), static_cast<int>(size));
   }
 
@@ -115,12 +122,14 @@ class User final : public Backend {
  private:
   void Deliver(std::span<const std::byte> frame) {
     if (waiting_.size() == kMaxWaitingPackets) return;
+    firewall_.NoteDelivered({reinterpret_cast<const uint8_t*>(frame.data()), frame.size()});
     std::vector<std::byte>& packet = waiting_.emplace_back(kHeaderSize + frame.size());
     std::ranges::copy(frame, packet.begin() + kHeaderSize);
   }
   int AddPoll(int fd, int wanted);
 
   const SlirpLibrary library_;
+  Firewall firewall_;
   SlirpCb callbacks_{};
   std::set<int> sockets_;
   std::deque<std::vector<std::byte>> waiting_;
@@ -166,7 +175,8 @@ absl::StatusOr<std::unique_ptr<Backend>> Open(const UserNetwork& config) {
                       config.forwards.size());
   }
   ASSIGN_OR_RETURN(const SlirpLibrary library, SlirpLibrary::Load());
-  auto user = std::make_unique<User>(library, config.host_loopback);
+  ASSIGN_OR_RETURN(Firewall firewall, Firewall::Of(config));
+  auto user = std::make_unique<User>(library, std::move(firewall));
   for (const PortForward& forward : config.forwards) RETURN_IF_ERROR(user->Forward(forward));
   return user;
 }

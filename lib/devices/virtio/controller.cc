@@ -129,11 +129,14 @@ State Controller::Save() {
   return saved;
 }
 
-absl::Status Controller::Restore(const State& state) {
+absl::Status Controller::CheckCouldRestore(const State& state) const {
   const VirtioIdentity& identity = service_->identity();
-  if (!CouldBeOf(state, identity, offered_features_)) {
-    return InvalidArgument("the saved queues or features are not those of {}", identity.name);
-  }
+  if (CouldBeOf(state, identity, offered_features_)) return absl::OkStatus();
+  return InvalidArgument("the saved queues or features are not those of {}", identity.name);
+}
+
+absl::Status Controller::Restore(const State& state) {
+  RETURN_IF_ERROR(CheckCouldRestore(state));
   service_->Suspend();
   RETURN_IF_ERROR(service_->Restore(state.device));
   {

@@ -33,6 +33,8 @@ class Controller final : private QueueService::Listener {
   State Save();
   // For a device that the guest has not used yet. Leaves the service suspended.
   absl::Status Restore(const State& state);
+  // Whether it has the queues and the features that this state needs.
+  absl::Status CheckCouldRestore(const State& state) const;
 
  private:
   void OnUsedBuffers(size_t queue) override;

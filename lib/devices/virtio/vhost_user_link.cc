@@ -90,8 +90,11 @@ void VhostUserLink::Declare(confine::Needs& needs) {
 absl::StatusOr<std::unique_ptr<VhostUserLink>> VhostUserLink::Connect(
     const std::filesystem::path& socket) {
   ASSIGN_OR_RETURN(Fd connection, ConnectTo(socket));
-  std::unique_ptr<VhostUserLink> link(new VhostUserLink(
-      std::move(connection), "the vhost-user backend at " + Quote(socket.native())));
+  return Adopt(std::move(connection), "the vhost-user backend at " + Quote(socket.native()));
+}
+
+absl::StatusOr<std::unique_ptr<VhostUserLink>> VhostUserLink::Adopt(Fd socket, std::string name) {
+  std::unique_ptr<VhostUserLink> link(new VhostUserLink(std::move(socket), std::move(name)));
   RETURN_IF_ERROR(link->Negotiate());
   return link;
 }
@@ -109,11 +112,10 @@ absl::Status VhostUserLink::Negotiate() {
 
   uint64_t protocol = 0;
   RETURN_IF_ERROR(Ask(kGetProtocolFeatures, {}, WritableBytesOf(protocol)));
-  if (!(protocol & kProtocolConfig))
-    return FailedPrecondition("{} has no configuration space", name_);
   protocol &= kProtocolQueues | kProtocolAcknowledges | kProtocolConfig;
   RETURN_IF_ERROR(Tell(kSetProtocolFeatures, BytesOf(protocol)));
   acknowledges_ = (protocol & kProtocolAcknowledges) != 0;
+  has_config_ = (protocol & kProtocolConfig) != 0;
 
   if (protocol & kProtocolQueues)
     RETURN_IF_ERROR(Ask(kGetQueueNum, {}, WritableBytesOf(max_queues_)));
@@ -121,6 +123,7 @@ absl::Status VhostUserLink::Negotiate() {
 }
 
 absl::Status VhostUserLink::ReadConfig(std::span<std::byte> config) const {
+  if (!has_config_) return FailedPrecondition("{} has no configuration space", name_);
   const std::array<uint32_t, 3> offset_size_and_flags = {0, static_cast<uint32_t>(config.size()),
                                                          0};
   std::vector<std::byte> payload(sizeof(offset_size_and_flags) + config.size());

@@ -20,6 +20,7 @@ class VhostUserLink {
   static void Declare(confine::Needs& needs);
   static absl::StatusOr<std::unique_ptr<VhostUserLink>> Connect(
       const std::filesystem::path& socket);
+  static absl::StatusOr<std::unique_ptr<VhostUserLink>> Adopt(Fd socket, std::string name);
 
   const std::string& name() const { return name_; }
   int fd() const { return socket_.get(); }  // It hangs up when the backend has gone.
@@ -63,6 +64,7 @@ class VhostUserLink {
   uint64_t features_ = 0;
   uint64_t max_queues_ = 1;
   bool acknowledges_ = false;
+  bool has_config_ = false;
 };
 
 }  // namespace kvmcore

@@ -15,6 +15,7 @@ constexpr size_t kMaxLine = 32;
 }  // namespace
 
 void HostDoor::Watch(Poller& poller, size_t room) {
+  if (!listener_) return;
   for (auto caller = callers_.begin(); caller != callers_.end(); ++caller) {
     poller.Add(caller->socket.get(), POLLIN, [this, caller](int) {
       if (!Hear(*caller)) callers_.erase(caller);

@@ -16,6 +16,7 @@ class HostDoor {
  public:
   using OnCall = std::function<void(Fd socket, uint32_t guest_port)>;
 
+  // With no listener it stays shut.
   HostDoor(std::unique_ptr<UnixListener> listener, OnCall on_call)
       : listener_(std::move(listener)), on_call_(std::move(on_call)) {}
 

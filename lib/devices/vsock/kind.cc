@@ -20,18 +20,27 @@ class VsockKind final : public DeviceKind<VsockConfig> {
 
   void Declare(const VsockConfig* config, confine::Needs& needs) const override {
     confine::DeclareUnixListener(needs);
-    if (config != nullptr) needs.to_set_up.AllowSocketAt(config->socket);
-
-    // For the guest's calls to the host.
     constexpr confine::Argument kUnix = {.index = 0, .value = AF_UNIX};
     constexpr confine::Argument kStream = {.index = 1, .value = SOCK_STREAM, .mask = 0xf};
+    needs.to_run.Allow({SCMP_SYS(shutdown), SCMP_SYS(setsockopt)});
+
+    // For our own calls to the guest.
+    if (config == nullptr || config->has_agent) {
+      needs.to_run.Allow(SCMP_SYS(socketpair), {kUnix, kStream});
+      needs.to_run.Allow({SCMP_SYS(sendmsg)});
+    }
+    if (config != nullptr && config->socket.empty()) return;
+
+    // For its socket, and the guest's calls to the host.
+    if (config != nullptr) needs.to_set_up.AllowSocketAt(config->socket);
     needs.to_run.Allow(SCMP_SYS(socket), {kUnix, kStream});
-    needs.to_run.Allow({SCMP_SYS(connect), SCMP_SYS(shutdown), SCMP_SYS(setsockopt)});
+    needs.to_run.Allow({SCMP_SYS(connect)});
   }
 
   DeviceRecord Split(const VsockConfig& config) const override {
     saved::ShapeT shape;
     shape.guest_cid = config.guest_cid;
+    shape.has_agent = config.has_agent;
     saved::BindingT binding;
     binding.socket = config.socket;
     return {.shape = Pack(shape), .binding = Pack(binding)};
@@ -40,12 +49,17 @@ class VsockKind final : public DeviceKind<VsockConfig> {
   absl::StatusOr<VsockConfig> Join(const DeviceRecord& record) const override {
     ASSIGN_OR_RETURN(const auto shape, Unpack<saved::ShapeT>(record.shape));
     ASSIGN_OR_RETURN(const auto binding, Unpack<saved::BindingT>(record.binding));
-    return VsockConfig{.socket = binding.socket, .guest_cid = shape.guest_cid};
+    return VsockConfig{
+        .socket = binding.socket, .guest_cid = shape.guest_cid, .has_agent = shape.has_agent};
   }
 
   void MakePathsAbsolute(VsockConfig& config) const override {
     std::error_code ignored;
     config.socket = absolute(config.socket, ignored);
+  }
+
+  void Inherit(const VsockConfig& saved, VsockConfig& given) const override {
+    given.has_agent = saved.has_agent;
   }
 
   absl::Status CheckRestore(const VsockConfig& saved, const VsockConfig& given) const override {

@@ -34,7 +34,7 @@ struct SavedVsock {
   uint32_t awaited_buffers = 0;
 };
 
-class Vsock final : public BuiltInDevice {
+class Vsock final : public Device {
  public:
   Vsock(VsockConfig config, std::unique_ptr<UnixListener> listener)
       : config_(std::move(config)),
@@ -57,10 +57,25 @@ class Vsock final : public BuiltInDevice {
     door_.Watch(poller, kMaxConnections - connections_.size());
   }
 
+  absl::Status Dial(Fd socket, uint32_t guest_port) override {
+    if (connections_.size() + door_.callers() >= kMaxConnections) {
+      return ResourceExhausted("the guest has {} vsock connections already", kMaxConnections);
+    }
+    Call(std::move(socket), guest_port);
+    return absl::OkStatus();
+  }
+
   void Reset() override {
     connections_.clear();
     refusals_.clear();
     reset_ = {};
+  }
+
+  Counts counts() const override {
+    return {{"vsock.tx_packets_count", packets_sent_},
+            {"vsock.tx_bytes_count", bytes_sent_},
+            {"vsock.rx_packets_count", packets_received_},
+            {"vsock.rx_bytes_count", bytes_received_}};
   }
 
   std::string Save() const override {
@@ -99,6 +114,8 @@ class Vsock final : public BuiltInDevice {
         host.Fail(InvalidArgument("a packet is shorter than its header says"));
       } else if (header.src_cid == config_.guest_cid && header.dst_cid == kHostCid) {
         Route(header, *packet);
+        packets_sent_ += 1;
+        bytes_sent_ += header.len;
       }
       host.queue(kTransmit).Push(*std::move(packet), 0);
       progress = true;
@@ -117,7 +134,7 @@ class Vsock final : public BuiltInDevice {
       found->second.FromGuest(header, packet);
       return;
     }
-    if (stream && header.op == VIRTIO_VSOCK_OP_REQUEST &&
+    if (stream && header.op == VIRTIO_VSOCK_OP_REQUEST && !config_.socket.empty() &&
         connections_.size() + door_.callers() < kMaxConnections) {
       absl::StatusOr<Fd> socket =
           ConnectTo(fmt::format("{}_{}", config_.socket.native(), ports.host));
@@ -164,7 +181,7 @@ class Vsock final : public BuiltInDevice {
     return std::nullopt;
   }
 
-  void Send(VirtioHost& host, VirtioChain packet, Ports ports, Header header) const {
+  void Send(VirtioHost& host, VirtioChain packet, Ports ports, Header header) {
     header.src_cid = kHostCid;
     header.dst_cid = config_.guest_cid;
     header.src_port = ports.host;
@@ -172,6 +189,8 @@ class Vsock final : public BuiltInDevice {
     header.type = VIRTIO_VSOCK_TYPE_STREAM;
     packet.Write(0, BytesOf(header));
     host.queue(kReceive).Push(std::move(packet), sizeof(header) + header.len);
+    packets_received_ += 1;
+    bytes_received_ += header.len;
   }
 
   const VsockConfig config_;
@@ -181,6 +200,11 @@ class Vsock final : public BuiltInDevice {
   Ports last_served_ = {};
   uint32_t calls_ = 0;
   TransportReset reset_;
+  // By the guest.
+  Count packets_sent_;
+  Count bytes_sent_;
+  Count packets_received_;
+  Count bytes_received_;
 };
 
 }  // namespace
@@ -190,6 +214,7 @@ absl::StatusOr<std::shared_ptr<BuiltInDevice>> Open(const VsockConfig& config) {
     return InvalidArgument("a guest's CID is from 3 to {}, not {}", UINT32_MAX - 1,
                            config.guest_cid);
   }
+  if (config.has_agent && config.socket.empty()) return std::make_shared<Vsock>(config, nullptr);
   constexpr size_t kLongest = kMaxSocketPath - std::string_view("_4294967295").size();
   if (config.socket.empty() || config.socket.native().size() > kLongest) {
     return InvalidArgument("a vsock socket's path has 1 to {} bytes, and {} does not", kLongest,

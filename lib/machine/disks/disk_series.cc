@@ -24,6 +24,12 @@ std::optional<DiskSeries::Parent> DiskSeries::OpenParent(uint32_t number,
   return Parent{.saved = *std::move(saved), .changes = *std::move(changes)};
 }
 
+std::optional<Likeness> DiskSeries::LikenessToTheLatest(uint32_t number) const {
+  std::optional<Parent> parent = OpenParent(number, {.diff = true});
+  if (!parent) return std::nullopt;
+  return Likeness{.image = parent->saved.image, .changes = std::move(parent->changes)};
+}
+
 absl::StatusOr<std::vector<DiskCopy>> DiskSeries::Plan(
     std::span<const DiskInUse> disks, const SaveOptions& options,
     const std::function<absl::Status()>& go_on) const {

@@ -7,6 +7,7 @@
 
 #include "kvmcore/machine/snapshot.h"
 #include "machine/disks/disk_copy.h"
+#include "machine/likeness.h"
 
 namespace kvmcore {
 
@@ -21,6 +22,9 @@ class DiskSeries {
   // that it holds, what logs the writes since.
   void ContinueFrom(const std::filesystem::path& state, const snapshot::Id& id);
   void Track(const HeldDisk& record, std::shared_ptr<WriteLog> since);
+
+  // Nothing unless the latest snapshot holds that disk, and is still there.
+  std::optional<Likeness> LikenessToTheLatest(uint32_t number) const;
 
  private:
   struct Tracked {

@@ -22,6 +22,20 @@ struct HeldDisk {
   std::vector<FileStamp> base = {};  // The image that has the rest.
 };
 
+// For an untrusted list, of a machine that has so many `disks`.
+inline absl::Status CheckHeldDisks(std::span<const HeldDisk> held, size_t disks) {
+  size_t least_number = 0;
+  for (const HeldDisk& disk : held) {
+    const bool has_a_place =
+        disk.number >= least_number && disk.number < std::min<size_t>(disks, snapshot::kMaxDisks);
+    if (!has_a_place || disk.size > kMaxLayeredDiskSize || !IsAligned(disk.size, kSectorSize)) {
+      return DataLoss("its list of disks is damaged");
+    }
+    least_number = disk.number + 1;
+  }
+  return absl::OkStatus();
+}
+
 // That, with its open files.
 struct SavedDisk {
   static absl::StatusOr<SavedDisk> Open(const HeldDisk& record, const std::filesystem::path& state,

@@ -58,20 +58,11 @@ RestoredDisks::~RestoredDisks() {
 absl::StatusOr<DeviceSet::Opened> RestoredDisks::Open(std::span<const SavedDisk> disks,
                                                       const MachineConfig& config,
                                                       const Progress& progress) {
-  for (const DiskConfig& disk : config.disks) {
-    if (OverlayFile::IsKept(disk.overlay_path)) RETURN_IF_ERROR(CreateKept(disk.overlay_path));
-  }
-
+  RETURN_IF_ERROR(CreateKeptOverlays(config));
   DeviceSet::Opened devices;
   for (const SavedDisk& saved : disks) {
     const DiskConfig& disk = config.disks[saved.record.number];
-    if (!disk.overlay && !disk.read_only) {
-      return InvalidArgument(
-          "the snapshot holds blocks of disk {}, which therefore needs an overlay", Quote(disk.id));
-    }
-    ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> backend, OverlayFile::IsKept(disk.overlay_path)
-                                                               ? OpenKept(saved, disk, progress)
-                                                               : OpenShared(saved, disk, config));
+    ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> backend, OpenOne(saved, config, progress));
     ASSIGN_OR_RETURN(const std::shared_ptr<BlockDevice> device,
                      MakeBlockDevice(std::move(backend), disk));
     devices[{.kind = std::string(block::Kind().name()), .id = disk.id}] = device;
@@ -79,14 +70,45 @@ absl::StatusOr<DeviceSet::Opened> RestoredDisks::Open(std::span<const SavedDisk>
   return devices;
 }
 
-// One that has been used would give the guest a later disk than the one that it remembers.
-absl::Status RestoredDisks::CreateKept(const std::filesystem::path& overlay) {
-  if (!Fd(open(overlay.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
-    return WithCure(ErrnoError("cannot create overlay {}", Quote(overlay.native())),
-                    "a restore needs a new file for it");
+absl::StatusOr<std::unique_ptr<DiskBackend>> RestoredDisks::OpenOne(const SavedDisk& saved,
+                                                                    const MachineConfig& config,
+                                                                    const Progress& progress) {
+  const DiskConfig& disk = config.disks[saved.record.number];
+  if (!disk.overlay && !disk.read_only) {
+    return InvalidArgument("the snapshot holds blocks of disk {}, which therefore needs an overlay",
+                           Quote(disk.id));
   }
-  new_files_.push_back(overlay);
+  if (OverlayFile::IsKept(disk.overlay_path)) return OpenKept(saved, disk, progress);
+  return OpenShared(saved, disk, config);
+}
+
+// One that has been used would give the guest another disk than the one that it remembers.
+absl::Status RestoredDisks::CreateKeptOverlays(const MachineConfig& config) {
+  for (const DiskConfig& disk : config.disks) {
+    if (!OverlayFile::IsKept(disk.overlay_path)) continue;
+    RETURN_IF_ERROR(CreateFile(disk.overlay_path, "overlay").status());
+  }
   return absl::OkStatus();
+}
+
+absl::Status RestoredDisks::CreateImage(const std::filesystem::path& path, uint64_t size) {
+  ASSIGN_OR_RETURN(const Fd file, CreateFile(path, "disk"));
+  const Fd directory(open(OverlayFile::DirectoryFor(path).c_str(), O_RDONLY | O_CLOEXEC));
+  if (ftruncate(file.get(), static_cast<off_t>(size)) == 0 && fsync(directory.get()) == 0) {
+    return absl::OkStatus();
+  }
+  return ErrnoError("cannot create disk {}", Quote(path.native()));
+}
+
+absl::StatusOr<Fd> RestoredDisks::CreateFile(const std::filesystem::path& path,
+                                             std::string_view role) {
+  Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file) {
+    return WithCure(ErrnoError("cannot create {} {}", role, Quote(path.native())),
+                    "a guest that is restored or arrives needs a new file for it");
+  }
+  new_files_.push_back(path);
+  return file;
 }
 
 }  // namespace kvmcore

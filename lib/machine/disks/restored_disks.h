@@ -14,7 +14,7 @@ class RestoredDisks {
   RestoredDisks() = default;
   RestoredDisks(const RestoredDisks&) = delete;
   RestoredDisks& operator=(const RestoredDisks&) = delete;
-  // Removes the overlay files that it has made, unless `Keep` was called.
+  // Removes the files that it has made, unless `Keep` was called.
   ~RestoredDisks();
 
   // `config` is complete.
@@ -22,8 +22,16 @@ class RestoredDisks {
                                          const MachineConfig& config, const Progress& progress);
   void Keep() { new_files_.clear(); }
 
+  // The steps of `Open`, which a guest that arrives needs too.
+  absl::Status CreateKeptOverlays(const MachineConfig& config);
+  static absl::StatusOr<std::unique_ptr<DiskBackend>> OpenOne(const SavedDisk& saved,
+                                                              const MachineConfig& config,
+                                                              const Progress& progress);
+  // A new raw image of zeros.
+  absl::Status CreateImage(const std::filesystem::path& path, uint64_t size);
+
  private:
-  absl::Status CreateKept(const std::filesystem::path& overlay);
+  absl::StatusOr<Fd> CreateFile(const std::filesystem::path& path, std::string_view role);
 
   std::vector<std::filesystem::path> new_files_;
 };

@@ -18,6 +18,12 @@ class AnonymousRam final : public RamBacking {
     return CopyOut(window);
   }
 
+  bool Lend(Window& window) const override {
+    window.frames = Touched(window);
+    window.buffer = host().data() + window.offset;
+    return true;
+  }
+
   FrameMask Touched(const Window& window) const override {
     return IsShared(window) ? window.frames : pagemap().Touched(window);
   }

@@ -102,6 +102,25 @@ BackingOr ChooseBacking(const RamRequest& request, RamOrigin origin) {
   return MakePagedRam(request, &origin);
 }
 
+BackingOr ChooseBackingToArrive(const RamRequest& request, RamOrigin origin,
+                                std::shared_ptr<migration::MissingPages> missing) {
+  if (missing) {
+    if (request.page_size == PageSize::kHuge) {
+      return FailedPrecondition("post-copy does not go with reserved huge pages");
+    }
+    if (!origin.image) return MakePagedRam(request, nullptr, std::move(missing));
+    RETURN_IF_ERROR(CheckOrigin(request, origin));
+    origin.cached = OpenCached(request, origin);
+    return MakePagedRam(request, &origin, std::move(missing));
+  }
+  if (origin.image) return ChooseBacking(request, std::move(origin));
+  if (request.page_size != PageSize::kHuge) return ChooseBacking(request);
+  if (const auto reserved = ReservedPagesIfWanted(request)) return MakeAnonymousRam(*reserved);
+  ASSIGN_OR_RETURN(const RamMapping mapping,
+                   MapAnonymous(request.size, PageSize::kTransparentHuge));
+  return MakeAnonymousRam(mapping);
+}
+
 absl::Status RamBacking::ReadOver(const Image& image, const FrameMask& touched,
                                   Window& window) const {
   Window untouched = window;

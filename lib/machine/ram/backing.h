@@ -8,9 +8,10 @@
 #include "cache/cached_image.h"
 #include "devices/virtio/discard.h"
 #include "kvmcore/machine/snapshot.h"
-#include "kvmcore/paging/pager.h"
 #include "machine/host_bindings.h"
 #include "machine/ram/pagemap.h"
+#include "migration/missing_pages.h"
+#include "paging/pager_access.h"
 #include "snapshot/memory_image.h"
 
 namespace kvmcore {
@@ -28,16 +29,17 @@ class RamBacking {
   const HostMemory& host() const { return mapping_.host; }
   // For want of such pages, this may be false for a guest that asked for them.
   bool has_reserved_pages() const { return mapping_.has_reserved_pages; }
-  virtual Pager* pager() const { return nullptr; }
+  virtual PagerAccess* pager() const { return nullptr; }
 
   virtual std::optional<PagerStats> pager_stats() const { return std::nullopt; }
   virtual virtio::ManagedMemory managed() { return virtio::ManagedMemory::Of(pager()); }
   // What the memory held at first, if comparing with that is cheaper than logging writes.
   virtual const Image* cheap_origin() const { return nullptr; }
 
-  // These four may be wrong about a page that is being written. `Read` is as `Image::ReadWindow`,
+  // These five may be wrong about a page that is being written. `Read` is as `Image::ReadWindow`,
   // and brings no page in that the guest has not touched, if it can help it.
   virtual absl::Status Read(Window& window) const = 0;
+  virtual bool Lend(Window& /*window*/) const { return false; }  // As `Image::LendWindow`.
   // Those of the window's frames that may have been written since the machine was made.
   virtual FrameMask Touched(const Window& window) const { return pagemap_.Touched(window); }
   // Those that may differ from the image that the memory is mapped from.
@@ -98,6 +100,10 @@ using BackingOr = absl::StatusOr<std::unique_ptr<RamBacking>>;
 // For a guest that boots, and for one that is restored.
 BackingOr ChooseBacking(const RamRequest& request);
 BackingOr ChooseBacking(const RamRequest& request, RamOrigin origin);
+// For one that arrives from another host, over `origin` or else zeros. With `missing`, some of its
+// pages may come only after it has started.
+BackingOr ChooseBackingToArrive(const RamRequest& request, RamOrigin origin,
+                                std::shared_ptr<migration::MissingPages> missing);
 
 // Anonymous memory, which the kernel supplies: zeros, or else all of `image`, loaded now.
 std::unique_ptr<RamBacking> MakeAnonymousRam(const RamMapping& mapping);
@@ -107,7 +113,8 @@ BackingOr MapRam(const std::shared_ptr<snapshot::MemoryImage>& image);
 // A private mapping of the page cache's copy of an image.
 BackingOr MakeCachedRam(const RamRequest& request, const RamOrigin& origin);
 // Memory that our pager fills on demand, and evicts to keep a limit. `origin` is null for zeros.
-BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin);
+BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin,
+                       std::shared_ptr<migration::MissingPages> missing = nullptr);
 // Memory that another process fills on demand.
 BackingOr HandRamOver(const RamRequest& request, const RamMapping& mapping,
                       const std::filesystem::path& socket);

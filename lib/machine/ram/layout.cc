@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "base/bits.h"
+#include "devices/pmem/kind.h"
 
 namespace kvmcore {
 
@@ -11,14 +12,21 @@ RamLayout::RamLayout(const MachineConfig& config) {
     size += range.size;
     end = range.end();
   }
-  if (!config.hotplug) return;
-
   // Clear of devices, and aligned for the largest blocks in which Linux adds memory.
-  const uint64_t alignment = std::max(2_GiB, config.hotplug->block_size);
-  const GuestAddress start(AlignUp(std::max(end.value(), 4_GiB), alignment));
-  hotplug = {.guest = {start, config.hotplug->size}, .offset = AlignUp(size, 2_MiB)};
-  size = hotplug.offset + hotplug.guest.size;
-  end = hotplug.guest.end();
+  const auto next_region = [this](uint64_t alignment) {
+    return GuestAddress(AlignUp(std::max(end.value(), 4_GiB), std::max(2_GiB, alignment)));
+  };
+  if (config.hotplug) {
+    hotplug = {.guest = {next_region(config.hotplug->block_size), config.hotplug->size},
+               .offset = AlignUp(size, 2_MiB)};
+    size = hotplug.offset + hotplug.guest.size;
+    end = hotplug.guest.end();
+  }
+  if (config.pmem.empty()) return;
+
+  device_memory = next_region(0);
+  end = device_memory;
+  for (const PmemConfig& file : config.pmem) end = end + pmem::RoomFor(file.size);
 }
 
 std::vector<Extent> RamLayout::ExtentsOf(std::span<const GuestRange> ranges) const {

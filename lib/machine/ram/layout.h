@@ -23,9 +23,10 @@ struct RamLayout {
   std::vector<Extent> ExtentsOf(std::span<const GuestRange> ranges) const;
 
   std::vector<Part> boot;
-  Part hotplug = {};  // Empty for none.
-  uint64_t size = 0;  // Of the mapping.
-  GuestAddress end;   // Of the highest part.
+  Part hotplug = {};           // Empty for none.
+  uint64_t size = 0;           // Of the mapping.
+  GuestAddress device_memory;  // Where persistent memory begins, which is not RAM.
+  GuestAddress end;            // Of all that.
 };
 
 }  // namespace kvmcore

@@ -32,6 +32,24 @@ struct SavedPages final : PageSource {
   snapshot::WorkingSet working_set;
 };
 
+// What a migration has yet to bring, over the snapshot or else zeros.
+struct ArrivingPages final : PageSource {
+  ArrivingPages(std::shared_ptr<SavedPages> below, std::shared_ptr<migration::MissingPages> above)
+      : saved(std::move(below)), missing(std::move(above)) {}
+
+  absl::Status Read(uint64_t offset, std::span<std::byte> pages) override {
+    if (saved) {
+      RETURN_IF_ERROR(saved->Read(offset, pages));
+    } else {
+      std::ranges::fill(pages, std::byte{0});
+    }
+    return missing->Supply(offset, pages);
+  }
+
+  const std::shared_ptr<SavedPages> saved;
+  const std::shared_ptr<migration::MissingPages> missing;
+};
+
 // The host's pages may be larger than frames.
 std::vector<Extent> HostPagesOf(const snapshot::NeededChunk& chunk) {
   std::vector<Extent> runs = snapshot::RunsInChunk(chunk.offset, chunk.frames);
@@ -60,7 +78,7 @@ class PagedRam final : public RamBacking {
     });
   }
 
-  Pager* pager() const override { return pager_.get(); }
+  PagerAccess* pager() const override { return pager_.get(); }
   std::optional<PagerStats> pager_stats() const override { return pager_->stats(); }
 
   absl::Status Read(Window& window) const override {
@@ -118,7 +136,8 @@ absl::Status Thrashing() {
 
 }  // namespace
 
-BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin) {
+BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin,
+                       std::shared_ptr<migration::MissingPages> missing) {
   const auto saved = origin != nullptr ? std::make_shared<SavedPages>(*origin) : nullptr;
   PagerOptions options = {.size = request.size,
                           .source = saved,
@@ -127,13 +146,19 @@ BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin) {
                           .on_failure = request.on_failure,
                           .drop_clean_pages = true,
                           .on_thrashing = [warn = request.on_warning] { warn(Thrashing()); }};
+  // A page that has come late cannot be read again, and the snapshot's copy of it is stale.
+  const bool has_late_pages = missing != nullptr;
+  if (has_late_pages) {
+    options.source = std::make_shared<ArrivingPages>(saved, std::move(missing));
+    options.drop_clean_pages = false;
+  }
   if (options.limit && !options.swap) {
     ASSIGN_OR_RETURN(options.swap, CreateSwapFile(request.swap.directory));
   }
   ASSIGN_OR_RETURN(std::unique_ptr<PagerAccess> pager, CreatePager(request.memory, options));
 
   auto ram = std::make_unique<PagedRam>(std::move(pager), saved);
-  if (origin != nullptr) ram->UseWorkingSet(origin->options.record_time);
+  if (origin != nullptr && !has_late_pages) ram->UseWorkingSet(origin->options.record_time);
   return ram;
 }
 

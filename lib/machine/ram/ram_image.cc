@@ -74,6 +74,11 @@ absl::Status RamImage::ReadWindow(Window& window) const {
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> RamImage::LendWindow(Window& window) const {
+  RETURN_IF_ERROR(parts_.go_on());
+  return IsPlugged(window) && parts_.backing.Lend(window);
+}
+
 absl::StatusOr<std::vector<Extent>> RamImage::Select(
     std::span<const Extent> extents,
     absl::FunctionRef<absl::StatusOr<FrameMask>(Window&)> pick) const {

@@ -26,6 +26,7 @@ class RamImage final : public LiveImage {
 
   uint64_t size() const override { return parts_.backing.host().size(); }
   absl::Status ReadWindow(Window& window) const override;
+  absl::StatusOr<bool> LendWindow(Window& window) const override;
   absl::StatusOr<std::vector<Extent>> TakeChanges() override;
   const std::vector<Extent>& all_changes_taken() const { return all_changes_taken_; }
   // It goes on from the last `TakeChanges`.

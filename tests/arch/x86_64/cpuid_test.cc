@@ -1,5 +1,6 @@
 #include "arch/x86_64/cpuid.h"
 
+#include "arch/x86_64/cpu_template.h"
 #include "support/testing.h"
 
 namespace kvmcore::x86_64 {
@@ -17,6 +18,31 @@ Registers Query(const Cpuid& cpuid, uint32_t function, uint32_t index = 0) {
       return {leaf.eax, leaf.ebx, leaf.ecx, leaf.edx};
   }
   throw std::out_of_range("no such leaf");
+}
+
+TEST(Cpuid, WithSmtEachPairOfVcpusIsACore) {
+  const Cpuid host = {Leaf(0, 0, {}), Leaf(4, 0, {0x121}), Leaf(0xb, 0, {}),
+                      Leaf(0x8000001e, 0, {})};
+  const Cpuid guest = WithTopology(host, 5, 8, /*smt=*/true);
+  EXPECT_EQ(Query(guest, 4)[0], 3 << 26 | 1 << 14 | 0x121);
+  EXPECT_EQ(Query(guest, 0xb, 0), (Registers{1, 2, 0x100, 5}));
+  EXPECT_EQ(Query(guest, 0xb, 1), (Registers{3, 8, 0x201, 5}));
+  EXPECT_EQ(Query(guest, 0x8000001e), (Registers{5, 0x102, 0, 0}));
+  EXPECT_EQ(Query(WithTopology(host, 0, 1, /*smt=*/true), 0xb, 0), (Registers{0, 1, 0x100, 0}));
+}
+
+TEST(Cpuid, AModifierTurnsOnNoFeatureThatTheHostLacks) {
+  using enum CpuModifier::Kind;
+  constexpr uint32_t kHidden = 1 << 0;
+  constexpr uint32_t kPresent = 1 << 9;
+  constexpr uint32_t kAbsent = 1 << 25;
+  const Cpuid host = {Leaf(0, 0, {}), Leaf(1, 0, {0xfff, 0, kHidden | kPresent, 0})};
+  const std::vector<CpuModifier> modifiers = {{kCpuidEax, 1, 0, 0x0f0, 0x050},
+                                              {kCpuidEcx, 1, 0, kHidden | kAbsent, kAbsent},
+                                              {kCpuidEax, 7, 0, 1, 0}};
+  EXPECT_EQ(Query(Must(ModifyCpuid(host, host, modifiers)), 1), (Registers{0xf5f, 0, kPresent, 0}));
+  EXPECT_THAT(ModifyCpuid(host, host, std::array{CpuModifier{kCpuidEax, 7, 0, 1, 1}}),
+              FailsWith("0x7.0"));
 }
 
 TEST(Cpuid, DescribesIntelTopology) {

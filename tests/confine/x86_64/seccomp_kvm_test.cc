@@ -58,6 +58,23 @@ TEST(Confinement, StopsAnIntruderUnlessItIsTurnedOff) {
   EXPECT_TRUE(std::filesystem::exists(target));
 }
 
+TEST(Confinement, AGuestsThreadsHaveAFilterMore) {
+  ServedVmm vmm({VmmPath(), "run", "--kernel", GuestPath("counter"), "--entropy"});
+  vmm.process.AwaitOutput("counting");
+  const auto filters_of = [](const std::filesystem::path& task) {
+    const std::string status = ReadFile(task / "status");
+    return std::stoi(
+        status.substr(status.find("Seccomp_filters:") + std::strlen("Seccomp_filters:")));
+  };
+  const std::filesystem::path process = fmt::format("/proc/{}", vmm.process.pid());
+  std::vector<std::string> tighter;
+  for (const auto& task : std::filesystem::directory_iterator(process / "task")) {
+    const std::string name = ReadFile(task.path() / "comm");
+    if (filters_of(task) > filters_of(process)) tighter.push_back(name);
+  }
+  EXPECT_THAT(tighter, testing::IsSupersetOf({HasSubstr("vcpu"), HasSubstr("virtio")}));
+}
+
 TEST(Confinement, BeginsBeforeAnyInputIsRead) {
   const ServedVmm vmm({VmmPath()});
   EXPECT_THAT(ReadFile(fmt::format("/proc/{}/status", vmm.process.pid())),

@@ -1,4 +1,4 @@
-// Drives vmm through Firecracker's Go SDK: sdk_client VMM KERNEL INITRD ROOT_DISK.
+// Drives our firecracker through Firecracker's Go SDK: sdk_client PROGRAM KERNEL INITRD ROOT_DISK.
 // The guest prints "cpus N", and then "tick" for ever.
 package main
 
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -101,4 +102,12 @@ func main() {
 	check(machine.StopVMM())
 	check(machine.Wait(ctx))
 	fmt.Println("stopped")
+
+	// A jail gets its files as links, and so from the same file system.
+	for name, source := range map[string]string{"kernel": os.Args[2], "initrd": os.Args[3]} {
+		check(os.WriteFile(filepath.Join(filepath.Dir(disk), name), must(os.ReadFile(source)), 0o644))
+	}
+	check(os.Chown(disk, 123, 100))
+	bootSaveAndRestore(false)
+	bootSaveAndRestore(true)
 }

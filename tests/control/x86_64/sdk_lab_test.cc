@@ -1,3 +1,4 @@
+#include "support/cgroups.h"
 #include "support/root_disk.h"
 #include "support/testing.h"
 
@@ -5,12 +6,15 @@ namespace kvmcore {
 namespace {
 
 TEST(GoSdk, LongDrivesADebianGuest) {
+  MountCgroups();
   const RootDisk disk("echo cpus $(nproc); while sleep 0.2; do echo tick; done");
   const std::string client = KVMCORE_BINARY_DIR "/bin/sdk_client";
   const Outcome outcome =
-      Execute({client, VmmPath(), ImagePath("vmlinux"), ImagePath("initrd"), disk.path()});
+      Execute({client, StaticPath(), ImagePath("vmlinux"), ImagePath("initrd"), disk.path()});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_EQ(outcome.out, "booted\npaused\nresumed\nballooned\nshut down\nstopped\n");
+  EXPECT_EQ(outcome.out,
+            "booted\npaused\nresumed\nballooned\nshut down\nstopped\n"
+            "booted, jailed: false\nrestored\nbooted, jailed: true\nrestored\n");
 }
 
 }  // namespace

@@ -51,9 +51,12 @@ void PrintLine(Parts... parts) {
   Print('\n');
 }
 
+inline void InviteInput() { Out(kUart + 4, 0x03); }  // DTR and RTS
+inline bool HasInput() { return (In(kUart + 5) & 1) != 0; }
+
 inline char ReadCharacter() {
-  Out(kUart + 4, 0x03);  // DTR and RTS
-  while ((In(kUart + 5) & 1) == 0) {
+  InviteInput();
+  while (!HasInput()) {
   }
   return static_cast<char>(In(kUart));
 }
