@@ -1,191 +1,209 @@
-// One guest through paging under a limit, hotplug, I/O, pauses, snapshots, kills and a full disk,
-// for SOAK_SECONDS or a few rounds. All the while it checks what it writes to memory and to disk.
+// One guest through paging under a limit, hotplug, I/O, pauses, snapshots, kills, a full disk,
+// forks, migrations and a store, for SOAK_SECONDS or a few rounds.
 #include <sys/mount.h>
 #include <sys/prctl.h>
 
-#include <future>
 #include <random>
 
-#include "support/api.h"
+#include "soak/disks.h"
+#include "soak/footprint.h"
+#include "soak/forks.h"
+#include "soak/guest.h"
+#include "soak/moves.h"
+#include "soak/store.h"
 #include "support/linux.h"
-#include "support/root_disk.h"
 
-namespace kvmcore {
+namespace kvmcore::soak {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Answers each line of input once both loops have gone round again.
-constexpr auto kSoakScript = R"sh(
-mkdir /tmp; mount -t tmpfs t /tmp; mount -o remount,ro /; cd /tmp
-head -c 65536 /dev/urandom >noise
-for i in $(seq 128); do echo $i; cat noise; done >kept; md5sum kept >sum
-while :; do
-  memcheck 24 | grep -q ' 0 wrong' && md5sum -cs sum || touch wrong
-  touch memory.done
-done &
-disk() { dd bs=64k count=1 status=none "$@"; }
-block() { (echo $1; cat noise) | head -c 65536; }
-i=0; while :; do
-  block $i >new; disk if=new of=/dev/vdb seek=$((i % 16)) oflag=direct || touch wrong
-  block $((i - 15)) >old
-  [ $i -lt 15 ] || disk if=/dev/vdb skip=$(((i + 1) % 16)) iflag=direct | cmp -s - old || touch wrong
-  i=$((i + 1)); touch disk.done; sleep 0.05
-done &
-echo ready
-while read -r round; do
-  rm -f ./*.done; until [ -e memory.done ] && [ -e disk.done ]; do sleep 0.2; done
-  echo "round $round: $(ls wrong 2>/dev/null; dmesg -r | grep '^<[0-3]')."
-done
-)sh";
+// Of the memory and both disks together. Each layer is under half of the one below, and between two
+// forks this guest rewrites tens of MiB of memory and much of its data disk.
+constexpr size_t kMostLayers = 16;
 
 class Soak : public testing::Test {
  protected:
-  struct Footprint {
-    int64_t bytes;
-    int64_t descriptors;
-  };
-
   Soak() {
-    std::array<int, 2> ends{};
-    MustSucceed(pipe2(ends.data(), O_CLOEXEC), "pipe2");
-    console_ = {Fd(ends[0]), Fd(ends[1])};
     fs::create_directory(Path("small"));
     MustSucceed(mount("t", Path("small").c_str(), "tmpfs", 0, "size=256k"), "mount");
     // Or `vmm`'s stacks and heap would grow by 2 MiB at a time.
     MustSucceed(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "prctl");
-    Start(LinuxGuest{.cpus = 2, .cmdline = "root=/dev/vda rw memhp_default_state=online_movable"}
-              .Command({"--disk", root_.path(), "--disk", data_, "--hotplug-memory", "1G",
-                        "--balloon"}));
-    vmm_->process.AwaitOutput("ready");
+    const LinuxGuest guest = {.cpus = 2,
+                              .cmdline = "root=/dev/vda rw memhp_default_state=online_movable"};
+    const Words devices = Joined(disks_.FlagsForBoot(), {"--hotplug-memory", "1G", "--balloon"});
+    vmm_ = std::make_unique<Vmm>(Limited(guest.Command(devices)));
+    vmm_->process().AwaitOutput("ready");
   }
   ~Soak() override {
     prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
     umount(Path("small").c_str());
   }
 
-  // Even rounds take a full snapshot and odd ones a diff, in a format of chance.
+  std::chrono::seconds elapsed() const {
+    return duration_cast<std::chrono::seconds>(std::chrono::steady_clock::now() - start_);
+  }
+
   void Round(bool kill) {
     const uint64_t plugged = random_() % 3 * 128;
-    Ctl({"resize", std::to_string(plugged)});
-    Ctl({"limit", std::to_string(56 + random_() % 40)});
-    Check();
+    Log(fmt::format("round {}, with {} MiB plugged", round_, plugged));
+    vmm_->Ctl({"resize", std::to_string(plugged)});
+    vmm_->Ctl({"limit", std::to_string(56 + random_() % 40)});
+    vmm_->Check();
     for (int pause = 0; pause < 5; ++pause) {
-      Ctl({"pause"});
-      Ctl({"resume"});
+      vmm_->Ctl({"pause"});
+      vmm_->Ctl({"resume"});
     }
-    EXPECT_THAT(vmm_->Ctl({"snapshot", Path("small/saved")}).err, HasSubstr("No space left"));
 
-    std::vector<std::string> save = {"snapshot", Path(std::to_string(round_))};
-    if (random_() % 2 == 0) save.emplace_back("--raw");
-    if (round_ % 2 == 1) save.emplace_back("--diff");
-    Ctl({"pause"});
-    Ctl(save);
-    if (kill) KillAndRestore(save[1]);
-    Ctl({"resume"});
-    Check();
-    // Linux waits 50 seconds and more before it tries again to unplug what was busy.
-    for (int tries = 0; vmm_->Get("/hotplug/memory", "plugged_size_mib") != plugged; ++tries) {
-      ASSERT_LT(tries, 400);
-      sleep(1);
+    // These come before the save, since a diff must be complete after each.
+    if (!disks_.are_plain()) {
+      Log("fork");
+      forks_.Fork(*vmm_);
     }
+    Log("failed move");
+    moves_.Fail(*vmm_);
+    Log("save");
+    EXPECT_THAT(Execute(vmm_->CtlCommand({"snapshot", Path("small/saved")})).err,
+                HasSubstr("No space left"));
+
+    const std::string saved = PauseAndSave();
+    Log("push");
+    if (round_ % 4 == 0) store_.KillAPush(saved);
+    store_.Push(saved);
+    if (kill) KillAndRestore(saved);
+    Log("check");
+    vmm_->Ctl({"resume"});
+    vmm_->Check();
+
+    AwaitPlugged(plugged);
     if (round_ >= 2) fs::remove_all(Path(std::to_string(round_ - 2)));
     ++round_;
   }
 
-  // Beyond the guest's pages, and at rest.
+  // Through three new processes. Each way in turn comes last, and so has the rounds that follow.
+  // The next snapshot must be a full one.
+  void Travel() {
+    std::array ways = {&Soak::MoveByPreCopy, &Soak::MoveByPostCopy, &Soak::GoThroughTheStore};
+    std::ranges::rotate(ways, ways.begin() + journeys_++ % ways.size());
+    for (const auto way : ways) {
+      (this->*way)();
+      vmm_->Check();
+    }
+  }
+
   Footprint Measure() {
-    Ctl({"pause"});
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
-    const pid_t pid = vmm_->process.pid();
-    // First, while no client is connected. The working set's goes in its own time.
-    const int64_t descriptors = std::ranges::count_if(
-        fs::directory_iterator(fmt::format("/proc/{}/fd", pid)), [](auto& fd) {
-          std::error_code closed;
-          return fs::read_symlink(fd, closed).extension() != ".partial";
-        });
-    const uint64_t bytes =
-        ProcessBytes(pid, "RssAnon") - vmm_->Get("/kvmcore/stats", "resident_bytes");
-    Ctl({"resume"});
-    return {static_cast<int64_t>(bytes), descriptors};
+    const Footprint now = MeasureAtRest(*vmm_, forks_.files_of_latest_child());
+    Log(fmt::format("own memory {} KiB, {} descriptors, and {} of the latest fork's layers",
+                    now.bytes / 1024, now.files.size(), now.layers));
+    return now;
   }
 
   void Finish() {
     EXPECT_GT(vmm_->Get("/kvmcore/stats", "evicted"), 0);
-    Ctl({"stop"});
-    const Outcome outcome = vmm_->process.Wait();
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    std::cout << round_ << " rounds, " << kills_ << " kills\n";
+    vmm_->Stop();
+    store_.ExpectToEndEmpty();
+    Log(fmt::format("{} rounds, {} kills", round_, kills_));
+    for (const std::string& line : {forks_.Summary(), moves_.Summary(), store_.Summary()})
+      Log(line);
   }
 
  private:
-  std::string Path(const std::string& name) const { return root_.files.path() / name; }
+  std::string Path(const std::string& name) const { return files_.path() / name; }
 
-  void Start(std::vector<std::string> command) {
-    command.insert(command.end(), {"--memory-limit", "80M"});
-    vmm_ = std::make_unique<ServedVmm>(command, console_[0].get());
+  void Log(const std::string& text) const {
+    std::cout << fmt::format("{:>5} s  {}\n", elapsed().count(), text) << std::flush;
   }
 
-  void Ctl(const std::vector<std::string>& words) const {
-    const Outcome outcome = vmm_->Ctl(words);
-    if (outcome.status != 0) throw std::runtime_error(words[0] + ": " + outcome.err);
-  }
-
-  void Check() {
-    const std::string line = fmt::format("{}\n", ++checks_);
-    MustSucceed(write(console_[1].get(), line.data(), line.size()), "write");
-    const std::string start = fmt::format("round {}: ", checks_);
-    ASSERT_EQ(vmm_->process.AwaitLine(start), start + ".\r");
+  // Even rounds take a full snapshot and odd ones a diff, in a format of chance.
+  std::string PauseAndSave() {
+    std::string saved = Path(std::to_string(round_));
+    Words save = {"snapshot", saved};
+    if (random_() % 2 == 0) save.emplace_back("--raw");
+    if (round_ % 2 == 1) save.emplace_back("--diff");
+    vmm_->Ctl({"pause"});
+    vmm_->Ctl(save);
+    return saved;
   }
 
   // While it runs on, or while it writes the same snapshot again.
   void KillAndRestore(const std::string& saved) {
-    fs::copy_file(data_, Path("copy"), fs::copy_options::overwrite_existing);
-    const Process busy(
-        ++kills_ % 2 == 0
-            ? std::vector<std::string>{VmmPath(), "ctl", "--api-sock", vmm_->socket, "resume"}
-            : std::vector<std::string>{VmmPath(), "ctl", "--api-sock", vmm_->socket, "snapshot",
-                                       saved});
+    Log("kill and restore");
+    if (disks_.are_plain()) fs::copy_file(disks_.data_image(), Path("copy"));
+    const Words work = ++kills_ % 2 == 0 ? Words{"resume"} : Words{"snapshot", saved};
+    const Process busy(vmm_->CtlCommand(work));
     std::this_thread::sleep_for(std::chrono::milliseconds(500 + random_() % 4000));
-    vmm_.reset();
-    fs::rename(Path("copy"), data_);
+    vmm_->Kill();
+    if (disks_.are_plain()) fs::rename(Path("copy"), disks_.data_image());
     EXPECT_EQ(Execute({VmmPath(), "snapshot", "verify", saved}).out, "the snapshot is intact\n");
-    Start({VmmPath(), "restore", saved});
+    vmm_ = std::make_unique<Vmm>(Limited({VmmPath(), "restore", saved}));
   }
 
-  const RootDisk root_{kSoakScript};
-  const std::string data_ = root_.files.Write("data", std::string(1_MiB, '\0'));
-  std::array<Fd, 2> console_;
-  std::unique_ptr<ServedVmm> vmm_;
+  // Linux waits 50 seconds and more before it tries again to unplug what was busy.
+  void AwaitPlugged(uint64_t mebibytes) const {
+    for (int tries = 0; vmm_->Get("/hotplug/memory", "plugged_size_mib") != mebibytes; ++tries) {
+      ASSERT_LT(tries, 400);
+      sleep(1);
+    }
+  }
+
+  void MoveByPreCopy() {
+    Log("move by pre-copy");
+    vmm_ = moves_.Move(*vmm_, Moves::Way::kPreCopy);
+  }
+
+  void MoveByPostCopy() {
+    Log("move by post-copy");
+    vmm_ = moves_.Move(*vmm_, Moves::Way::kPostCopy);
+  }
+
+  void GoThroughTheStore() {
+    Log("restore from the store");
+    vmm_->Ctl({"pause"});
+    vmm_->Ctl({"snapshot", Path("whole"), "--with-disks"});
+    vmm_->Stop();
+    store_.Push(Path("whole"));
+    fs::remove_all(Path("whole"));
+    disks_.NoteStored();
+    vmm_ = store_.RestoreTheLatest();
+  }
+
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const ScratchDirectory files_{kDiskDirectory};
+  Disks disks_;
+  Forks forks_;
+  Moves moves_{disks_};
+  Store store_;
+  std::unique_ptr<Vmm> vmm_;
   std::mt19937 random_{1};
   int round_ = 0;
-  int checks_ = 0;
   int kills_ = 0;
+  size_t journeys_ = 0;
 };
 
-// Every round of the first third has a kill. One process then lasts for the rest, and must not
-// grow.
+// In the first third every round has a kill, and the guest travels after every other. One process
+// then lasts for the rest, and must not grow.
 TEST_F(Soak, LongKeepsItsDataAndStaysFlat) {
   const char* const setting = std::getenv("SOAK_SECONDS");
   const std::chrono::seconds length(std::stoi(setting ? setting : "0"));
-  const auto start = std::chrono::steady_clock::now();
-  const auto goes_on = [&](int round, int least, std::chrono::seconds until) {
-    return !HasFailure() && (round < least || std::chrono::steady_clock::now() < start + until);
+  const auto goes_on = [&](int done, int least, std::chrono::seconds until) {
+    return !HasFailure() && (done < least || elapsed() < until);
   };
-  for (int round = 0; goes_on(round, 2, length / 3); ++round) Round(/*kill=*/true);
+  for (int journeys = 0; goes_on(journeys, 1, length / 3); ++journeys) {
+    Round(/*kill=*/true);
+    Round(/*kill=*/true);
+    Travel();
+  }
   for (int round = 0; goes_on(round, 2, {}); ++round) Round(/*kill=*/false);
   const Footprint first = Measure();
   for (int round = 0; goes_on(round, 2, length); ++round) {
     Round(/*kill=*/false);
     const Footprint now = Measure();
-    std::cout << "Own memory " << now.bytes / 1024 << " KiB, " << now.descriptors
-              << " descriptors\n"
-              << std::flush;
     EXPECT_LT(now.bytes - first.bytes, int64_t{4_MiB});
-    EXPECT_EQ(now.descriptors, first.descriptors);
+    EXPECT_THAT(now.files, testing::SizeIs(first.files.size()));
+    EXPECT_LE(now.layers, kMostLayers);
   }
   Finish();
 }
 
 }  // namespace
-}  // namespace kvmcore
+}  // namespace kvmcore::soak
