@@ -1,7 +1,7 @@
 openapi: 3.0.3
 info:
   title: kvmcore
-  version: 0.1.0
+  version: 0.2.0
   description: Firecracker's API as vmm serves it on a Unix socket, and vmm's own routes under /kvmcore.
   license: {name: Apache-2.0}
 servers: [{url: "http://localhost"}]

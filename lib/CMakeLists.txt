@@ -16,6 +16,7 @@ string(CONCAT kind_includes ${kinds})
 file(CONFIGURE OUTPUT generated/kinds_generated.h CONTENT "${kind_includes}")
 
 kvmcore_glob(sources *.cc)
+list(FILTER sources EXCLUDE REGEX ^c/)  # That is a library of its own.
 # These parts run once or seldom, and are compiled for size: each page of a program slows its start.
 set(cold ${sources})
 list(FILTER cold INCLUDE REGEX "^(arch|boot|confine|control|devices/metadata|machine|migration|sandbox|store)/")

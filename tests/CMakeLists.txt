@@ -31,6 +31,8 @@ target_link_libraries(released_tests PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(unit_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/lib/generated)
 target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/vmm/outlet.cc)
 
+target_link_libraries(kvm_tests PRIVATE kvmcore_c_code)
+
 add_library(intruder MODULE confine/intruder.cc)
 add_dependencies(kvm_tests intruder)
 

@@ -7,6 +7,7 @@
 #include "detach.h"
 #include "kvmcore/control/control.h"
 #include "kvmcore/mmu/split_model.h"
+#include "owner.h"
 
 namespace vmm {
 
@@ -39,9 +40,10 @@ class Errand {
 };
 
 struct RunExtras {
-  std::unique_ptr<Errand> errand =
-      nullptr;  // Destroyed once the machine has stopped, and before it.
+  // It is destroyed once the machine has stopped, and before that is.
+  std::unique_ptr<Errand> errand = nullptr;
   std::optional<Detached> detached = {};
+  Owner owner = {};
 };
 
 int Run(kvmcore::ControlOptions options, const Launch& launch, RunExtras extras);

@@ -42,11 +42,4 @@ void AddRebindingFlags(CLI::App& app, kvmcore::MachineConfig& config) {
   }
 }
 
-absl::Status Rebind(const kvmcore::MachineConfig& from_flags, kvmcore::MachineConfig& saved) {
-  for (const auto& kind : kvmcore::DeviceKinds()) {
-    if (absl::Status rebound = kind->Rebind(from_flags, saved); !rebound.ok()) return rebound;
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace vmm

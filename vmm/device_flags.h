@@ -12,7 +12,5 @@ void AddDeviceFlags(CLI::App& app, kvmcore::MachineConfig& config);
 
 // For `vmm restore`, those that name something of the host's, such as a disk's image.
 void AddRebindingFlags(CLI::App& app, kvmcore::MachineConfig& config);
-// Puts what those flags gave in the places of what the saved devices had, in order.
-absl::Status Rebind(const kvmcore::MachineConfig& from_flags, kvmcore::MachineConfig& saved);
 
 }  // namespace vmm

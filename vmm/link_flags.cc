@@ -1,8 +1,6 @@
 #include "link_flags.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
-#include <absl/time/time.h>
+#include "base/time_text.h"
 
 namespace vmm {
 
@@ -17,14 +15,9 @@ std::optional<TlsFiles> LinkFlags::CheckedTls() const {
 CLI::Option* AddTime(CLI::App& app, const std::string& flag, std::chrono::milliseconds& time,
                      const std::string& help) {
   const auto read = [flag, &time](const std::string& text) {
-    const std::string plain =
-        absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}, {"sec", "s"}});
-    absl::Duration duration;
-    if (!absl::ParseDuration(plain, &duration) || duration < absl::ZeroDuration() ||
-        duration > absl::Hours(24)) {
-      throw CLI::ValidationError(flag, text + " is not a time of up to a day, such as 50ms or 2s");
-    }
-    time = absl::ToChronoMilliseconds(absl::Ceil(duration, absl::Milliseconds(1)));
+    const absl::StatusOr<std::chrono::milliseconds> parsed = kvmcore::ParseTime(text);
+    if (!parsed.ok()) throw CLI::ValidationError(flag, std::string(parsed.status().message()));
+    time = *parsed;
   };
   return app.add_option_function<std::string>(flag, read, help)->type_name("TIME");
 }

@@ -1,7 +1,7 @@
 #include "receive.h"
 
 #include "base/status.h"
-#include "device_flags.h"
+#include "machine/clone_config.h"
 #include "progress_line.h"
 
 namespace vmm {
@@ -51,8 +51,7 @@ absl::Status StartArrivingGuest(Reception& reception, kvmcore::Control& control)
   kvmcore::MachineConfig host = control.config();
   if (reception.open_snapshot) {
     ASSIGN_OR_RETURN(options.snapshot, reception.open_snapshot(host));
-    host = options.snapshot->config(host);
-    RETURN_IF_ERROR(Rebind(control.config(), host));
+    ASSIGN_OR_RETURN(host, kvmcore::ConfigOfAClone(*options.snapshot, host));
   }
 
   std::fputs(fmt::format("vmm: listening on {}\n", doorman->address()).c_str(), stderr);

@@ -1,7 +1,8 @@
 // `vmm restore` and `vmm fork`.
 #include <nlohmann/json.hpp>
 
-#include "device_flags.h"
+#include "base/status.h"
+#include "machine/clone_config.h"
 #include "progress_line.h"
 #include "snapshot_commands.h"
 
@@ -9,11 +10,8 @@ namespace vmm {
 namespace {
 
 absl::Status StartFrom(const kvmcore::Snapshot& snapshot, bool eager, kvmcore::Control& control) {
-  // The snapshot's sizes and devices take the place of those in the flags. `Rebind` then gives
-  // those devices the disks, networks and socket that the flags did name.
-  const kvmcore::MachineConfig from_flags = control.config();
-  kvmcore::MachineConfig config = snapshot.config(from_flags);
-  if (absl::Status rebound = Rebind(from_flags, config); !rebound.ok()) return rebound;
+  ASSIGN_OR_RETURN(const kvmcore::MachineConfig config,
+                   kvmcore::ConfigOfAClone(snapshot, control.config()));
   for (const absl::Status& warning : snapshot.CheckDisks(config)) config.on_warning(warning);
 
   ProgressLine line("loading");

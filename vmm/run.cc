@@ -32,6 +32,7 @@ class Supervisor {
       : options_(std::move(options)),
         errand_(std::move(extras.errand)),
         detached_(std::move(extras.detached)),
+        owner_(extras.owner),
         has_console_(!errand_ || !errand_->takes_the_streams()) {
     options_.on_stop = [this, first = options_.on_stop] {
       if (first) first();
@@ -51,10 +52,14 @@ class Supervisor {
 
   int Run(const Launch& launch) {
     absl::StatusOr<std::unique_ptr<kvmcore::Control>> control = kvmcore::Control::Create(options_);
-    if (!control.ok()) return Fail(control.status());
+    if (!control.ok()) {
+      owner_.Tell(Owner::Report::Failed(control.status()));
+      return Fail(control.status());
+    }
     const std::unique_ptr<Errand> errand = std::move(errand_);
-    const std::jthread watcher = signals_.Watch(
-        [&] { (*control)->Stop(); }, [&](int signal) { return errand && errand->Signal(signal); });
+    const std::jthread watcher =
+        signals_.Watch([&] { (*control)->Stop(); },
+                       [&](int signal) { return errand && errand->Signal(signal); }, owner_.line());
     absl::Status status = launch(**control);
     if (status.ok() && errand) status = Prepare(*errand, **control);
     if (status.ok()) status = (*control)->Serve();
@@ -62,6 +67,7 @@ class Supervisor {
     if (status.ok()) status = AttendEachBoot(**control);
     status.Update(FinishOutput());
     if (!status.ok()) {
+      owner_.Tell(Owner::Report::Failed(status));
       Say(std::string(status.message()));
       exit_status_ = kFailure;
     }
@@ -86,6 +92,7 @@ class Supervisor {
   void Do(Errand& errand, kvmcore::Control& control) {
     const auto on_begun = [&] {
       if (detached_ && !detached_->AnnounceReady()) control.Stop();
+      owner_.Tell(Owner::Report::Ready());
     };
     kvmcore::Machine* machine = control.AwaitMachine();
     const std::optional<Errand::Outcome> outcome =
@@ -107,6 +114,7 @@ class Supervisor {
       const absl::StatusOr<StopReason> reason =
           has_console_ ? console_.Attend(*machine, [&] { control.Stop(); }) : machine->Wait();
       if (!reason.ok()) return reason.status();
+      owner_.Tell(Owner::Report::Ended(*reason));
       if (*reason == StopReason::kPanic) return absl::AbortedError("the guest's kernel panicked");
       if (*reason == StopReason::kTripleFault) Say("the guest reset itself with a triple fault");
       const kvmcore::MigrationStatus migration = machine->migration();
@@ -167,6 +175,7 @@ class Supervisor {
   kvmcore::ControlOptions options_;
   std::unique_ptr<Errand> errand_;
   const std::optional<Detached> detached_;
+  const Owner owner_;
   const bool has_console_;
   std::atomic<bool> was_told_to_stop_ = false;
   EndSignals signals_;

@@ -10,18 +10,27 @@
 namespace vmm {
 namespace {
 
+using kvmcore::sandbox::PutRootDisksFirst;
+
 // What the host supplies, to a guest that boots and to one that is restored.
 struct HostSide {
   int Run(const Launch& launch, std::unique_ptr<Errand> errand) {
     UseCache(cache, options);
-    return RunLogged(log, options, launch,
-                     {.errand = std::move(errand), .detached = std::move(detached)});
+    return RunLogged(
+        log, options, launch,
+        {.errand = std::move(errand), .detached = std::move(detached), .owner = owner});
+  }
+
+  int FailToStart(const absl::Status& error) const {
+    owner.Tell(Owner::Report::Failed(error));
+    return Fail(error);
   }
 
   kvmcore::ControlOptions options;
   kvmcore::CacheOptions cache;
   LogFlags log;
   std::optional<Detached> detached;
+  Owner owner;
 };
 
 void AddHostSide(CLI::App& run, HostSide& host, const char* socket_flag = "--api-sock") {
@@ -43,6 +52,7 @@ void AddHostSide(CLI::App& run, HostSide& host, const char* socket_flag = "--api
       ->needs(limit);
   AddCacheFlags(run, host.cache);
   AddLogFlags(run, host.log);
+  run.add_flag_callback("--owned", [&host] { host.owner = Owner::OnTheLine(); })->group("");
 }
 
 // The parser acts on it before it calls the subcommand, and so before there is any thread.
@@ -77,15 +87,6 @@ struct CloneFlags {
   std::vector<CLI::Option*> of_the_command;
 };
 
-// For a sandbox that was started elsewhere, if --root was given.
-absl::Status PutRootDisksFirst(const kvmcore::SandboxConfig& sandbox,
-                               kvmcore::MachineConfig& config) {
-  if (sandbox.root.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto first, kvmcore::sandbox::RootDisksFor(sandbox));
-  config.disks.insert(config.disks.begin(), first.begin(), first.end());
-  return absl::OkStatus();
-}
-
 absl::Status BootGuest(kvmcore::Control& control) {
   auto machine = kvmcore::Machine::Create(control.config());
   return machine.ok() ? control.Start(*std::move(machine)) : machine.status();
@@ -94,7 +95,7 @@ absl::Status BootGuest(kvmcore::Control& control) {
 int BootSandbox(HostSide& host, const RootFlags& root, const CommandFlags& command) {
   if (host.options.restartable) throw CLI::ExcludesError("--root", "--on-reboot restart");
   auto run = SandboxRun::ToBoot(root, command, host.options);
-  return run.ok() ? host.Run(BootGuest, *std::move(run)) : Fail(run.status());
+  return run.ok() ? host.Run(BootGuest, *std::move(run)) : host.FailToStart(run.status());
 }
 
 }  // namespace
@@ -222,7 +223,7 @@ void AddRestore(CLI::App& app, const CommandWords& words, int& status) {
     const absl::Status found = PutRootDisksFirst(*sandbox, host->options.machine);
     const auto open = found.ok() ? name->PrepareForGuest(is_eager, host->options) : found;
     if (!open.ok()) {
-      status = Fail(open.status());
+      status = host->FailToStart(open.status());
       return;
     }
     // `Run` confines the process, has the guest started, and then attends it until it ends.

@@ -69,16 +69,22 @@ void EndSignals::DieOfInterruption() const {
 }
 
 std::jthread EndSignals::Watch(const std::function<void()>& stop,
-                               const std::function<bool(int)>& pass_on) {
-  return std::jthread([this, stop, pass_on](const std::stop_token& token) {
+                               const std::function<bool(int)>& pass_on, int lifeline) {
+  return std::jthread([this, stop, pass_on, lifeline](const std::stop_token& token) {
     const kvmcore::Fd signals(signalfd(-1, &signals_, SFD_CLOEXEC | SFD_NONBLOCK));
     const kvmcore::Fd ended(eventfd(0, EFD_CLOEXEC));
     const std::stop_callback on_end(token, [&] { eventfd_write(ended.get(), 1); });
-    std::array<pollfd, 3> ready = {
-        {{signals.get(), POLLIN, 0}, {ended.get(), POLLIN, 0}, {bus_errors, POLLIN, 0}}};
+    std::array<pollfd, 4> ready = {{{signals.get(), POLLIN, 0},
+                                    {ended.get(), POLLIN, 0},
+                                    {bus_errors, POLLIN, 0},
+                                    {lifeline, POLLRDHUP, 0}}};
     bool is_the_first = true;
     while (signals && ended && !token.stop_requested()) {
       poll(ready.data(), ready.size(), -1);
+      if (pollfd& hang_up = ready.back(); hang_up.revents != 0) {
+        hang_up = {.fd = -1, .events = 0, .revents = 0};
+        stop();
+      }
       if (signalfd_siginfo info{}; read(signals.get(), &info, sizeof(info)) > 0) {
         if (std::exchange(is_the_first, false) && pass_on(static_cast<int>(info.ssi_signo)))
           continue;

@@ -26,10 +26,11 @@ class EndSignals {
   bool lost_a_mapped_file() const { return caught_ == SIGBUS; }
 
   // Until the result goes, the first signal calls `stop`, and a second kills at once.
-  // But if `pass_on` returns true for the first, nothing else comes of that one.
+  // But if `pass_on` returns true for the first, nothing else comes of that one. `stop` is also
+  // called once the other end of `lifeline`, a socket, has gone.
   std::jthread Watch(
       const std::function<void()>& stop,
-      const std::function<bool(int)>& pass_on = [](int) { return false; });
+      const std::function<bool(int)>& pass_on = [](int) { return false; }, int lifeline = -1);
 
  private:
   sigset_t signals_{};

@@ -3,7 +3,7 @@
 #include "base/status.h"
 #include "flags.h"
 #include "store/courier.h"
-#include "store/url.h"
+#include "store/open_store.h"
 
 namespace vmm {
 

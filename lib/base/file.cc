@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <absl/strings/numbers.h>
+
 #include "base/status.h"
 #include "kvmcore/base/units.h"
 
@@ -36,11 +38,30 @@ absl::StatusOr<Fd> DuplicateOf(int fd, std::string_view name) {
   return copy;
 }
 
+std::string PathOfDescriptor(int fd) { return fmt::format("/proc/thread-self/fd/{}", fd); }
+
+std::optional<int> DescriptorOfPath(const std::filesystem::path& path) {
+  int fd = -1;
+  if (absl::SimpleAtoi(path.filename().native(), &fd) && path == PathOfDescriptor(fd)) return fd;
+  return std::nullopt;
+}
+
+Fd OpenPathOrDescriptor(const std::filesystem::path& path, int flags) {
+  Fd opened(open(path.c_str(), flags, 0600));
+  if (opened || errno != EACCES) return opened;
+
+  const std::optional<int> held = DescriptorOfPath(path);
+  if (!held) return opened;
+  const int access = fcntl(*held, F_GETFL) & O_ACCMODE;
+  const bool suffices = access == O_RDWR || access == (flags & O_ACCMODE);
+  return suffices ? Fd(fcntl(*held, F_DUPFD_CLOEXEC, 0)) : Fd();
+}
+
 absl::StatusOr<InputFile> InputFile::Open(std::string_view role,
                                           const std::filesystem::path& path) {
   std::string name = fmt::format("{} {}", role, Quote(path.native()));
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  Fd fd = OpenPathOrDescriptor(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   if (!fd) return ErrnoError("cannot open {}", name);
   return Adopt(std::move(fd), std::move(name));
 }

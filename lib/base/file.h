@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -19,6 +20,15 @@ namespace kvmcore {
 absl::Status ReadAll(int fd, std::string_view name, uint64_t offset, std::span<std::byte> buffer);
 absl::Status WriteAll(int fd, std::string_view name, uint64_t offset,
                       std::span<const std::byte> buffer);
+
+// The path under which this process finds one of its own descriptors.
+std::string PathOfDescriptor(int fd);
+// Nothing for any other path.
+std::optional<int> DescriptorOfPath(const std::filesystem::path& path);
+// As open(2). Such a path may be that of a descriptor from a more privileged process, whose file
+// this one may not open. The result is then a duplicate, if that has the access that `flags` ask
+// for.
+Fd OpenPathOrDescriptor(const std::filesystem::path& path, int flags);
 
 absl::StatusOr<Fd> DuplicateOf(int fd, std::string_view name);
 

@@ -1,6 +1,7 @@
 // Puts a machine together, for a guest that boots or for one that was saved.
 #include "base/bits.h"
 #include "devices/block/block.h"
+#include "devices/block/kind.h"
 #include "machine/config_rules.h"
 #include "machine/kvm_machine.h"
 
@@ -20,12 +21,24 @@ absl::Status AnnounceNewGenerationId(Wiring& wiring) {
   return absl::OkStatus();
 }
 
+// These cannot be opened from their records, as all other devices are.
+absl::StatusOr<DeviceSet::Opened> AddDisksOnStores(const MachineConfig& config,
+                                                   DeviceSet::Opened opened) {
+  for (const DiskConfig& disk : config.disks) {
+    const DeviceKey key = {.kind = std::string(block::Kind().name()), .id = disk.id};
+    if (!disk.store || opened.contains(key)) continue;
+    ASSIGN_OR_RETURN(opened[key], block::Kind().Open(disk));
+  }
+  return opened;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<KvmMachine>> KvmMachine::OpenDevices(
     const MachineConfig& config, const DeviceSet::Opened& opened) {
   Blueprint blueprint = BlueprintOf(config);
-  ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(blueprint, opened));
+  ASSIGN_OR_RETURN(const DeviceSet::Opened with_stores, AddDisksOnStores(config, opened));
+  ASSIGN_OR_RETURN(std::unique_ptr<DeviceSet> devices, DeviceSet::Open(blueprint, with_stores));
   return std::unique_ptr<KvmMachine>(
       new KvmMachine(config, std::move(blueprint), std::move(devices)));
 }

@@ -1,6 +1,7 @@
 #include "machine/blueprint.h"
 
 #include "base/status.h"
+#include "devices/block/open.h"
 #include "machine/device_kinds.h"
 
 namespace kvmcore {
@@ -80,7 +81,16 @@ absl::Status ApplyShape(const GuestShape& shape, const DeviceBindings& bindings,
   config.transport = shape.transport;
   config.cmdline = shape.cmdline;
   config.smt = shape.smt;
-  return JoinDevices(shape, bindings, config);
+  const std::vector<DiskConfig> former_disks = config.disks;
+  RETURN_IF_ERROR(JoinDevices(shape, bindings, config));
+  KeepStores(former_disks, config.disks);
+  return absl::OkStatus();
+}
+
+void KeepStores(std::span<const DiskConfig> former, std::span<DiskConfig> disks) {
+  for (size_t i = 0; i < std::min(former.size(), disks.size()); ++i) {
+    if (!HasImage(disks[i])) disks[i].store = former[i].store;
+  }
 }
 
 }  // namespace kvmcore

@@ -30,4 +30,8 @@ DeviceRecord RecordOf(const DeviceShape& device, const DeviceBindings& bindings)
 absl::Status ApplyShape(const GuestShape& shape, const DeviceBindings& bindings,
                         MachineConfig& config);
 
+// A store is an object, which no binding can hold. So each of `disks` that has no image gets the
+// store of the one that had its place.
+void KeepStores(std::span<const DiskConfig> former, std::span<DiskConfig> disks);
+
 }  // namespace kvmcore

@@ -1,4 +1,5 @@
 // The steps that a save, a fork and a migration have in common.
+#include "base/file.h"
 #include "devices/block/block.h"
 #include "devices/block/overlay_file.h"
 #include "machine/device_kinds.h"
@@ -27,6 +28,15 @@ DiskConfig AsForAChild(const DiskConfig& disk, const HeldDisk& held) {
   std::error_code ignored;
   child.overlay_path = absolute(OverlayFile::DirectoryFor(disk.overlay_path), ignored) / "";
   return child;
+}
+
+// In the process that restores the guest, the same number would be some other file's.
+void ForgetDescriptors(MachineConfig& config) {
+  const auto forget = [](std::filesystem::path& path) {
+    if (DescriptorOfPath(path)) path.clear();
+  };
+  for (DiskConfig& disk : config.disks) forget(disk.path);
+  for (PmemConfig& file : config.pmem) forget(file.path);
 }
 
 }  // namespace
@@ -96,6 +106,7 @@ absl::StatusOr<SavedState> KvmMachine::CaptureState(const Copying& copying) {
   if (!copying.keeps_relative_paths) {
     for (const auto& kind : DeviceKinds()) kind->MakePathsAbsolute(present);
   }
+  if (!copying.is_for_a_fork) ForgetDescriptors(present);
   std::vector<HeldDisk> held_disks;
   for (const DiskCopy& disk : copying.disks) {
     held_disks.push_back(disk.record);

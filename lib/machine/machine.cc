@@ -1,8 +1,8 @@
 // The ways to get a machine.
 #include "kvmcore/machine/machine.h"
 
+#include "machine/clone_config.h"
 #include "machine/config_rules.h"
-#include "machine/device_kinds.h"
 #include "machine/disks/restored_disks.h"
 #include "machine/kvm_machine.h"
 #include "machine/snapshot_contents.h"
@@ -50,11 +50,7 @@ absl::StatusOr<std::unique_ptr<Machine>> Machine::Restore(const Snapshot& snapsh
 absl::StatusOr<std::unique_ptr<Machine>> Machine::Fork(const MachineConfig& host,
                                                        const ForkOptions& options) {
   ASSIGN_OR_RETURN(const Snapshot captured, Capture(options));
-  MachineConfig child = captured.config(host);
-  for (const auto& kind : DeviceKinds()) {
-    if (kind->flag().rebinds) RETURN_IF_ERROR(kind->Rebind(host, child));
-  }
-  if (!child.cache) child.cache = config().cache;  // It has the pages that a clone never wrote.
+  ASSIGN_OR_RETURN(const MachineConfig child, ConfigOfAChild(config(), captured, host));
   return Restore(captured, child);
 }
 

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include <absl/functional/function_ref.h>
 #include <absl/strings/ascii.h>
 
 #include "devices/vsock/vsock.h"
@@ -28,6 +29,40 @@ wire::Line PatientLine(Fd socket, int stopped) {
 void Begin(wire::Line& line, Kind kind, const Fields& request) {
   line.Send(kind, NewRequest().bytes() + request.bytes());
   Expect(line, Kind::kAccepted);
+}
+
+void SendFile(wire::Line& line, std::string_view bytes, uint32_t mode) {
+  const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+  line.Send(Kind::kFile, Fields().Add("mode", mode).Add("seconds", now));
+  for (size_t at = 0; at < bytes.size(); at += wire::kDataSize) {
+    line.Send(Kind::kData, bytes.substr(at, wire::kDataSize));
+  }
+  line.Send(Kind::kEnd);
+}
+
+// If the agent hangs up on what `send` sends, its last message says why.
+void SendAndExpectDone(wire::Line& line, absl::FunctionRef<void()> send) {
+  try {
+    send();
+  } catch (const wire::Error& error) {
+    if (error.number() != ECONNRESET) throw;
+  }
+  Expect(line, Kind::kDone);
+}
+
+absl::StatusOr<std::string> ReceiveFile(wire::Line& line, const std::string& name) {
+  const auto next = [&] { return wire::ThrowIfFailed(line.Receive()); };
+  if (next().kind != Kind::kFile) return InvalidArgument("{} is a directory", Quote(name));
+  std::string bytes;
+  for (wire::Frame frame = next(); frame.kind != Kind::kEnd; frame = next()) {
+    if (frame.kind != Kind::kData || frame.body.empty()) wire::ThrowBadMessage();
+    if (bytes.size() + frame.body.size() > kMaxGathered) {
+      return ResourceExhausted("{} is over {}; copy it out", Quote(name), FormatSize(kMaxGathered));
+    }
+    bytes += frame.body;
+  }
+  Expect(line, Kind::kDone);
+  return bytes;
 }
 
 }  // namespace
@@ -121,13 +156,7 @@ absl::Status AgentClient::CopyIn(const std::filesystem::path& host,
   return Catching([&] {
     wire::Line line = PatientLine(std::move(socket), stopped_);
     Begin(line, Kind::kCopyIn, Fields().Add("path", guest).Add("name", wire::TopNameOf(host)));
-    try {
-      SendTree(line, host);
-    } catch (const wire::Error& error) {
-      const bool agent_has_said_why = error.number() == ECONNRESET;
-      if (!agent_has_said_why) throw;
-    }
-    Expect(line, Kind::kDone);
+    SendAndExpectDone(line, [&] { SendTree(line, host); });
     return absl::OkStatus();
   });
 }
@@ -141,6 +170,32 @@ absl::Status AgentClient::CopyOut(const std::string& guest, const std::filesyste
     ReceiveTree(line, {.path = host, .top_name = wire::TopNameOf(guest), .max_bytes = max_bytes});
     Expect(line, Kind::kDone);
     return absl::OkStatus();
+  });
+}
+
+absl::Status AgentClient::WriteFile(const std::string& guest, std::string_view bytes,
+                                    uint32_t mode) const {
+  const std::string name = wire::TopNameOf(guest);
+  if (name.empty() || guest.ends_with('/'))
+    return InvalidArgument("{} names no file", Quote(guest));
+  // Given the file's own path, the agent would copy into a directory of that name.
+  const std::string parent = guest == name ? "./" : guest.substr(0, guest.size() - name.size());
+
+  ASSIGN_OR_RETURN(Fd socket, Connect(DeadlineAfter(kAgentPatience)));
+  return Catching([&] {
+    wire::Line line = PatientLine(std::move(socket), stopped_);
+    Begin(line, Kind::kCopyIn, Fields().Add("path", parent).Add("name", name));
+    SendAndExpectDone(line, [&] { SendFile(line, bytes, mode); });
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::string> AgentClient::ReadFile(const std::string& guest) const {
+  ASSIGN_OR_RETURN(Fd socket, Connect(DeadlineAfter(kAgentPatience)));
+  return Catching([&] {
+    wire::Line line = PatientLine(std::move(socket), stopped_);
+    Begin(line, Kind::kCopyOut, Fields().Add("path", guest));
+    return ReceiveFile(line, guest);
   });
 }
 

@@ -7,6 +7,9 @@
 
 namespace kvmcore::sandbox {
 
+// The most of a guest's bytes that one call holds in memory.
+inline constexpr uint64_t kMaxGathered = 256_MiB;
+
 bool HasAgent(const MachineConfig& config);
 
 class AgentClient {
@@ -30,6 +33,11 @@ class AgentClient {
   absl::Status CopyIn(const std::filesystem::path& host, const std::string& guest) const;
   absl::Status CopyOut(const std::string& guest, const std::filesystem::path& host,
                        uint64_t max_bytes) const;
+
+  // The file takes the place of any other, or of a link, once it is whole.
+  absl::Status WriteFile(const std::string& guest, std::string_view bytes, uint32_t mode) const;
+  // Of up to `kMaxGathered` bytes.
+  absl::StatusOr<std::string> ReadFile(const std::string& guest) const;
 
  private:
   // Tries until the agent listens.

@@ -93,10 +93,13 @@ absl::Status Plan::SetUp(const AgentClient& agent) const {
   return console->Explain(agent.SetUp(set_up));
 }
 
-absl::StatusOr<std::vector<DiskConfig>> RootDisksFor(const SandboxConfig& config) {
-  ASSIGN_OR_RETURN(const Shelf shelf, Shelf::Open(config.image_directory));
-  ASSIGN_OR_RETURN(const RootImage root, RootImage::For(shelf, config));
-  return DisksOver(shelf, root);
+absl::Status PutRootDisksFirst(const SandboxConfig& sandbox, MachineConfig& config) {
+  if (sandbox.root.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Shelf shelf, Shelf::Open(sandbox.image_directory));
+  ASSIGN_OR_RETURN(const RootImage root, RootImage::For(shelf, sandbox));
+  ASSIGN_OR_RETURN(const std::vector<DiskConfig> first, DisksOver(shelf, root));
+  config.disks.insert(config.disks.begin(), first.begin(), first.end());
+  return absl::OkStatus();
 }
 
 }  // namespace kvmcore::sandbox

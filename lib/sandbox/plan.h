@@ -20,7 +20,8 @@ struct Plan {
   std::shared_ptr<ConsoleTail> console;
 };
 
-// The two disks that come first in a sandbox with that root.
-absl::StatusOr<std::vector<DiskConfig>> RootDisksFor(const SandboxConfig& config);
+// For a sandbox that was started elsewhere, whose first two disks follow from its root. It does
+// nothing if `sandbox` names none.
+absl::Status PutRootDisksFirst(const SandboxConfig& sandbox, MachineConfig& config);
 
 }  // namespace kvmcore::sandbox

@@ -1,16 +1,13 @@
 #include "kvmcore/sandbox/sandbox.h"
 
-#include <sys/mman.h>
-
-#include "base/file.h"
+#include "base/status.h"
+#include "sandbox/gather.h"
 #include "sandbox/plan.h"
 
 namespace kvmcore {
 namespace {
 
 using sandbox::AgentClient;
-
-constexpr uint64_t kMaxGathered = 256_MiB;
 
 class AgentSandbox final : public Sandbox {
  public:
@@ -48,14 +45,6 @@ class AgentSandbox final : public Sandbox {
   const sandbox::ImageConfig image_;
 };
 
-absl::StatusOr<Fd> FileHolding(std::string_view bytes) {
-  if (bytes.empty()) return Fd();
-  Fd file(memfd_create("kvmcore-input", MFD_CLOEXEC));
-  if (!file) return ErrnoError("cannot hold a command's input");
-  RETURN_IF_ERROR(WriteAll(file.get(), "a command's input", 0, std::as_bytes(std::span(bytes))));
-  return file;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Create(const SandboxConfig& config) {
@@ -83,25 +72,9 @@ absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Fork(const MachineConfig& host
 }
 
 absl::StatusOr<CommandResult> Sandbox::Run(const Command& command, std::string_view input) {
-  ASSIGN_OR_RETURN(const Fd input_file, FileHolding(input));
+  ASSIGN_OR_RETURN(const Fd input_file, sandbox::FileHolding(input));
   ASSIGN_OR_RETURN(const std::unique_ptr<RunningCommand> running, Start(command));
-  CommandResult result;
-  bool is_too_much = false;
-  const auto gather_in = [&](std::string& text) {
-    return [&](std::string_view more) {
-      is_too_much |= result.output.size() + result.errors.size() + more.size() > kMaxGathered;
-      if (is_too_much) running->Signal(SIGKILL);
-      if (!is_too_much) text += more;
-      return !is_too_much;
-    };
-  };
-  ASSIGN_OR_RETURN(result.end, running->Wait({.input = input_file.get(),
-                                              .on_output = gather_in(result.output),
-                                              .on_errors = gather_in(result.errors)}));
-  if (!is_too_much) return result;
-  return ResourceExhausted(
-      "the command was killed for writing over {}; start it, and read its streams",
-      FormatSize(kMaxGathered));
+  return sandbox::Gather(*running, {.input = input_file.get()});
 }
 
 }  // namespace kvmcore

@@ -8,6 +8,8 @@
 
 #include <future>
 
+#include <absl/strings/strip.h>
+
 #include "base/bits.h"
 #include "base/scratch_folder.h"
 #include "base/thread.h"
@@ -98,6 +100,21 @@ absl::StatusOr<std::shared_ptr<VirtioDevice>> OpenShare(const Share& share,
   constexpr uint16_t kQueues = 2;  // That one, after the one for urgent requests.
   return MakeVhostUserDevice(
       *std::move(link), {.name = name, .type = VIRTIO_ID_FS, .queues = kQueues}, StringOf(config));
+}
+
+// The host's path may have colons in it, and the guest's begins with a slash.
+absl::StatusOr<Share> ParseShare(const std::string& text) {
+  Share share;
+  absl::string_view rest = text;
+  share.read_only = absl::ConsumeSuffix(&rest, ",ro") || absl::ConsumeSuffix(&rest, ":ro");
+  if (!share.read_only && !absl::ConsumeSuffix(&rest, ",rw")) absl::ConsumeSuffix(&rest, ":rw");
+  const size_t colon = rest.rfind(":/");
+  if (colon == absl::string_view::npos || colon == 0) {
+    return InvalidArgument("expected DIR:/PATH or DIR:/PATH,ro, not {}", Quote(text));
+  }
+  share.host = std::string(rest.substr(0, colon));
+  share.guest = std::string(rest.substr(colon + 1));
+  return share;
 }
 
 }  // namespace kvmcore::sandbox

@@ -9,4 +9,7 @@ namespace kvmcore::sandbox {
 // The guest mounts it by `tag`.
 absl::StatusOr<std::shared_ptr<VirtioDevice>> OpenShare(const Share& share, const std::string& tag);
 
+// Reads "DIR:/PATH" or "DIR:/PATH,ro".
+absl::StatusOr<Share> ParseShare(const std::string& text);
+
 }  // namespace kvmcore::sandbox

@@ -1,7 +1,7 @@
 # Checks that each part of the library includes only parts in the rows above its own, that public
 # headers include no private ones, and that architecture conditionals stay in arch.
 BEGIN {
-  rows = split("base; memory confine; paging its mmu boot; kvm devices snapshot; arch cache migration; machine; control store; sandbox", row, ";")
+  rows = split("base; memory confine; paging its mmu boot; kvm devices snapshot; arch cache migration; machine; control store; sandbox; c", row, ";")
   for (i = 1; i <= rows; i++) for (n = split(row[i], names, " "); n > 0; n--) rank[names[n]] = i
 }
 
@@ -10,7 +10,7 @@ function complain(what) {
   failed = 1
 }
 
-FILENAME !~ /\.(cc|h)$/ { next }
+FILENAME !~ /\.(cc|h)$/ || FILENAME == "include/kvmcore.h" { next }
 
 FNR == 1 {
   split(FILENAME, path, "/")
@@ -19,7 +19,7 @@ FNR == 1 {
   if (!(part in rank)) complain(part " is not a part")
 }
 
-/^#include ("|<kvmcore\/)/ && !/_generated\.h"/ {
+/^#include ("|<kvmcore\/)/ && !/_generated\.h"/ && !(part == "c" && /"kvmcore\.h"/) {
   split($2, path, /["<\/]/)
   used = path[path[2] == "kvmcore" ? 3 : 2]
   if (used != part && !(used in rank && rank[used] < rank[part])) complain(part " may not use " used)

@@ -48,6 +48,25 @@ TEST_F(AgentCopy, ATreeComesBackAsItWent) {
   EXPECT_EQ(Inventory(host_.path() / "back"), Inventory(host_.path() / "tree"));
 }
 
+TEST_F(AgentCopy, WritesAndReadsAFileFromMemory) {
+  const AgentClient& agent = agent_.client();
+  const fs::path file = guest_.path() / "file";
+  for (const std::string& bytes : {ReadFile(VmmPath()).substr(0, 1_MiB + 1), std::string()}) {
+    ASSERT_OK(agent.WriteFile(file, bytes, 0755));
+    EXPECT_TRUE(ReadFile(file) == bytes);
+    EXPECT_TRUE(Must(agent.ReadFile(file)) == bytes);
+  }
+  EXPECT_EQ(access(file.c_str(), X_OK), 0);
+
+  create_directory(guest_.path() / "folder");
+  EXPECT_THAT(agent.WriteFile(guest_.path() / "folder", "x", 0644), FailsWith("Is a directory"));
+  EXPECT_THAT(agent.WriteFile(guest_.path() / "none/file", "x", 0644),
+              FailsAs(Code::kNotFound, "none"));
+  EXPECT_THAT(agent.ReadFile(guest_.path() / "folder"), FailsAs(Code::kInvalidArgument, "folder"));
+  fs::resize_file(file, kMaxGathered + 1);
+  EXPECT_THAT(agent.ReadFile(file), FailsAs(Code::kResourceExhausted, "256 MiB"));
+}
+
 TEST_F(AgentCopy, NamesItsTargetAsCpDoes) {
   create_directory(host_.path() / "tree");
   host_.Write("tree/a", "1");

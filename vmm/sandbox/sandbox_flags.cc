@@ -2,9 +2,8 @@
 
 #include <sys/random.h>
 
-#include <absl/strings/strip.h>
-
 #include "link_flags.h"
+#include "sandbox/share.h"
 
 namespace vmm {
 namespace {
@@ -19,19 +18,10 @@ void AddRepeatable(CLI::App& app, CLI::Option*& option, const char* flag, const 
                ->allow_extra_args(false);
 }
 
-// The host's path may have colons in it, and the guest's begins with a slash.
 kvmcore::Share ParseShare(const std::string& text) {
-  kvmcore::Share share;
-  absl::string_view rest = text;
-  share.read_only = absl::ConsumeSuffix(&rest, ",ro") || absl::ConsumeSuffix(&rest, ":ro");
-  if (!share.read_only && !absl::ConsumeSuffix(&rest, ",rw")) absl::ConsumeSuffix(&rest, ":rw");
-  const size_t colon = rest.rfind(":/");
-  if (colon == absl::string_view::npos || colon == 0) {
-    throw CLI::ValidationError("--share", "expected DIR:/PATH or DIR:/PATH,ro, not " + text);
-  }
-  share.host = std::string(rest.substr(0, colon));
-  share.guest = std::string(rest.substr(colon + 1));
-  return share;
+  const absl::StatusOr<kvmcore::Share> share = kvmcore::sandbox::ParseShare(text);
+  if (!share.ok()) throw CLI::ValidationError("--share", std::string(share.status().message()));
+  return *share;
 }
 
 kvmcore::MacAddress RandomMacAddress() {

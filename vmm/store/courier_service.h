@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kvmcore/base/fd.h"
-#include "store/url.h"
+#include "store/open_store.h"
 
 namespace vmm {
 

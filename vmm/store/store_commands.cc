@@ -8,7 +8,7 @@
 #include "json_output.h"
 #include "progress_line.h"
 #include "store/disk_cache.h"
-#include "store/url.h"
+#include "store/open_store.h"
 
 namespace vmm {
 namespace {

@@ -1,8 +1,8 @@
 // The flags that every use of a store has, and the store's commands of `vmm snapshot`.
 #include "flags.h"
 #include "link_flags.h"
+#include "store/open_store.h"
 #include "store/store_commands.h"
-#include "store/url.h"
 
 namespace vmm {
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,8 @@
 #include <vector>
 
 #include <absl/status/statusor.h>
+
+#include "kvmcore/devices/block_store.h"
 
 namespace kvmcore {
 
@@ -66,6 +69,8 @@ struct DiskConfig {
   std::filesystem::path vhost_user = {};
   uint16_t queues = 0;  // Up to 64. By default there is one for each vCPU, up to 16.
   RateLimit rate_limit = {};
+  // In the place of a raw image at `path`. Give it again for a restore or an arrival.
+  std::shared_ptr<BlockStore> store = {};
 };
 
 // A file that the guest maps as persistent memory, through virtio-pmem. It is in no snapshot, and

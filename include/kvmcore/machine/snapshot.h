@@ -59,6 +59,8 @@ struct RestoreOptions {
   Progress progress = {};
   // Moves kvmclock on by the time since the save. Only on x86-64.
   bool advance_clock = false;
+  // Supplies the memory, as a raw memory file would hold it, in the place of that file.
+  std::shared_ptr<PageSource> page_source = {};
 };
 
 // A disk of which a snapshot holds some or all.
@@ -85,8 +87,8 @@ struct SnapshotInfo {
 // A cheap handle, from which any number of machines can be restored.
 class Snapshot {
  public:
-  // Reads the state, and the index of each memory file in the chain. For a `fault_handler`, leave
-  // `files.memory` empty.
+  // Reads the state, and the index of each memory file in the chain. For a `fault_handler` or a
+  // `page_source`, leave `files.memory` empty.
   static absl::StatusOr<Snapshot> Open(const SnapshotFiles& files);
 
   SnapshotInfo info() const;

@@ -76,6 +76,17 @@ class DiskBackend {
   }
 };
 
+// For a backend that has no quicker way. `write` takes an offset and the bytes for it.
+template <typename Write>
+absl::Status WriteAsZeros(Extent extent, const Write& write) {
+  std::vector<std::byte> zeros(std::min(extent.size, uint64_t{1} << 20));
+  for (uint64_t at = extent.offset; at < extent.end(); at += zeros.size()) {
+    const uint64_t size = std::min(zeros.size(), extent.end() - at);
+    RETURN_IF_ERROR(write(at, std::span(zeros).first(size)));
+  }
+  return absl::OkStatus();
+}
+
 class ReadOnlyBackend : public DiskBackend {
  public:
   bool read_only() const final { return true; }

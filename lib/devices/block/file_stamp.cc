@@ -1,8 +1,12 @@
 #include "devices/block/file_stamp.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
+#include <vector>
 
 #include "base/status.h"
+#include "kvmcore/base/units.h"
 
 namespace kvmcore {
 namespace {
@@ -20,6 +24,15 @@ bool HasTheSameTime(const FileStamp& then, const FileStamp& now) {
 }
 
 }  // namespace
+
+absl::StatusOr<FileStamp> StampOf(
+    uint64_t size, int64_t modified,
+    absl::FunctionRef<absl::Status(std::span<std::byte>)> read_start) {
+  std::vector<std::byte> start(std::min(size, 64_KiB));
+  RETURN_IF_ERROR(read_start(start));
+  return FileStamp{
+      .size = size, .modified = modified, .checksum = XXH3_64bits(start.data(), start.size())};
+}
 
 absl::Status CheckSameFiles(std::span<const FileStamp> then, std::span<const FileStamp> now,
                             const std::string& base, const std::string& user) {

@@ -6,7 +6,8 @@
 #include <span>
 #include <string>
 
-#include <absl/status/status.h>
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
 
 namespace kvmcore {
 
@@ -18,6 +19,9 @@ struct FileStamp {
   int64_t modified = 0;   // As `ModificationTime` gives it.
   uint64_t checksum = 0;  // Of the first 64 KiB.
 };
+
+absl::StatusOr<FileStamp> StampOf(uint64_t size, int64_t modified,
+                                  absl::FunctionRef<absl::Status(std::span<std::byte>)> read_start);
 
 // `base` and `user` are what messages call the image, and what lies on it.
 absl::Status CheckSameFiles(std::span<const FileStamp> then, std::span<const FileStamp> now,

@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <xxhash.h>
-
-#include <vector>
 
 #include "base/file.h"
 #include "base/status.h"
-#include "kvmcore/base/units.h"
+#include "devices/block/backend.h"
 
 namespace kvmcore {
 namespace {
@@ -29,7 +26,7 @@ absl::StatusOr<std::unique_ptr<ImageFile>> ImageFile::Open(const std::filesystem
                                                            int flags, std::string name) {
   const bool read_only = (flags & O_ACCMODE) == O_RDONLY;
   // Without O_NONBLOCK, opening a pipe would wait.
-  Fd fd(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0600));
+  Fd fd = OpenPathOrDescriptor(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   struct stat info{};
   if (!fd || fstat(fd.get(), &info) != 0 || fcntl(fd.get(), F_SETFL, 0) != 0) {
     return ErrnoError("cannot open {} for {}", name, read_only ? "reading" : "writing");
@@ -63,10 +60,7 @@ bool ImageFile::IsAt(const std::filesystem::path& path) const {
 }
 
 absl::StatusOr<FileStamp> ImageFile::Stamp() const {
-  std::vector<std::byte> start(std::min(size_, 64_KiB));
-  RETURN_IF_ERROR(ReadAll(fd(), name_, 0, start));
-  return FileStamp{
-      .size = size_, .modified = modified(), .checksum = XXH3_64bits(start.data(), start.size())};
+  return StampOf(size_, modified(), std::bind_front(ReadAll, fd(), name_, 0));
 }
 
 absl::Status ImageFile::Read(uint64_t offset, std::span<const iovec> buffers) const {
@@ -102,12 +96,7 @@ absl::Status ImageFile::WriteZeros(Extent extent, bool may_free) const {
   ASSIGN_OR_RETURN(const bool is_done,
                    Allocate(may_free ? FALLOC_FL_PUNCH_HOLE : FALLOC_FL_ZERO_RANGE, extent));
   if (is_done) return absl::OkStatus();
-  const std::vector<std::byte> zeros(std::min(extent.size, 1_MiB));
-  for (uint64_t at = extent.offset; at < extent.end(); at += zeros.size()) {
-    const uint64_t size = std::min(zeros.size(), extent.end() - at);
-    RETURN_IF_ERROR(WriteAll(fd(), name_, at, std::span(zeros).first(size)));
-  }
-  return absl::OkStatus();
+  return WriteAsZeros(extent, std::bind_front(WriteAll, fd(), name_));
 }
 
 absl::Status ImageFile::Sync() {

@@ -3,6 +3,7 @@
 #include "base/flat_buffer.h"
 #include "devices/block/block.h"
 #include "devices/block/flag.h"
+#include "devices/block/open.h"
 #include "devices/block/overlay_file.h"
 #include "devices/block/vhost_user_disk.h"
 #include "devices/virtio/vhost_user_link.h"
@@ -19,7 +20,12 @@ absl::Status CheckOptions(const DiskConfig& disk) {
   if (disk.overlay && disk.read_only) {
     return InvalidArgument("disk {} is read-only, and so can have no overlay", Quote(disk.id));
   }
-  const bool has_image_options = !disk.path.empty() || disk.overlay || disk.read_only ||
+  const bool has_file_options =
+      !disk.path.empty() || disk.format == DiskFormat::kQcow2 || disk.backing_files;
+  if (disk.store && has_file_options) {
+    return InvalidArgument("disk {} has a store, and so takes no image file", Quote(disk.id));
+  }
+  const bool has_image_options = HasImage(disk) || disk.overlay || disk.read_only ||
                                  disk.format != DiskFormat::kDetect || disk.backing_files ||
                                  disk.rate_limit != RateLimit();
   if (!disk.vhost_user.empty() && has_image_options) {
@@ -134,7 +140,10 @@ class DiskKind final : public DeviceKind<DiskConfig> {
   }
 
   absl::Status Rebind(const DiskConfig& from_flag, DiskConfig& saved) const override {
-    if (!from_flag.path.empty()) saved.path = from_flag.path;
+    if (HasImage(from_flag)) {
+      saved.path = from_flag.path;
+      saved.store = from_flag.store;
+    }
     if (from_flag.format != DiskFormat::kDetect) saved.format = from_flag.format;
     if (from_flag.queues != 0) saved.queues = from_flag.queues;
     saved.read_only |= from_flag.read_only;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "devices/block/overlay.h"
+#include "devices/block/own_image.h"
 #include "devices/block/qcow2_image.h"
 #include "devices/block/raw_image.h"
 
@@ -83,14 +84,17 @@ absl::StatusOr<std::unique_ptr<DiskBackend>> OpenChain(const DiskConfig& config,
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<DiskBackend>> OpenImage(const DiskConfig& config) {
+  if (!HasImage(config)) {
+    return InvalidArgument("disk {} was given neither an image nor a store", Quote(config.id));
+  }
   DiskConfig image = config;
   image.read_only |= config.overlay;
-  return OpenChain(image, 0);
+  return image.store ? OpenOwnImage(image) : OpenChain(image, 0);
 }
 
 absl::StatusOr<std::unique_ptr<DiskBackend>> OpenBackend(const DiskConfig& config) {
   if (!config.overlay) return OpenImage(config);
-  if (config.path.empty()) return Overlay::Open(config.overlay_path, nullptr);
+  if (!HasImage(config)) return Overlay::Open(config.overlay_path, nullptr);
   ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> image, OpenImage(config));
   return Overlay::Open(config.overlay_path, std::move(image));
 }

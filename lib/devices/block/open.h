@@ -6,7 +6,9 @@
 
 namespace kvmcore {
 
-// The file at `config.path` alone, with its backing files. Under an overlay it is read-only.
+inline bool HasImage(const DiskConfig& config) { return !config.path.empty() || config.store; }
+
+// The store, or the file at `config.path` with its backing files. Under an overlay it is read-only.
 absl::StatusOr<std::unique_ptr<DiskBackend>> OpenImage(const DiskConfig& config);
 
 // The same, with its overlay if it has one.

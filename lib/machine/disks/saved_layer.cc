@@ -28,7 +28,7 @@ uint32_t FramesTouchedBy(Extent extent) {
 absl::StatusOr<std::unique_ptr<DiskBackend>> OpenBase(const HeldDisk& record,
                                                       const DiskConfig& config) {
   if (record.stands_alone()) {
-    if (config.path.empty()) return nullptr;
+    if (!HasImage(config)) return nullptr;
     return InvalidArgument("the snapshot holds all of disk {}, which therefore takes no image",
                            Quote(config.id));
   }

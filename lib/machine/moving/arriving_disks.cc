@@ -36,7 +36,7 @@ absl::Status CheckLastsAsLong(const OfferedDisk& offered, const DiskConfig& disk
 
 absl::StatusOr<std::unique_ptr<DiskBackend>> OpenSameImage(const HeldDisk& record,
                                                            const DiskConfig& disk) {
-  if (disk.path.empty()) {
+  if (!HasImage(disk)) {
     return InvalidArgument("disk {} needs the image that it has on the source", Quote(disk.id));
   }
   ASSIGN_OR_RETURN(std::unique_ptr<DiskBackend> image, OpenImage(disk));
@@ -86,9 +86,9 @@ absl::StatusOr<std::unique_ptr<DiskBackend>> ArrivingDisks::OpenAfresh(const Off
   if (!record.stands_alone()) {
     ASSIGN_OR_RETURN(below, OpenSameImage(record, disk));
     if (disk.read_only && !offered.travels) return below;
-  } else if (disk.path.empty()) {
+  } else if (!HasImage(disk)) {
     below = std::make_unique<BlankDisk>(disk.id, record.size);
-  } else if (disk.overlay || disk.read_only) {
+  } else if (disk.overlay || disk.read_only || disk.store) {
     return InvalidArgument("all of disk {} travels, so it takes no image", Quote(disk.id));
   } else {
     RETURN_IF_ERROR(files_.CreateImage(disk.path, record.size));

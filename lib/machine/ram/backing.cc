@@ -12,9 +12,14 @@ absl::Status CheckOrigin(const RamRequest& request, const RamOrigin& origin) {
     return InvalidArgument("choose one of an eager restore, a memory limit and a fault handler");
   }
   const bool has_file = origin.image != nullptr;
-  const bool has_both_or_neither = has_file == has_handler;
-  if (has_both_or_neither) {
-    return InvalidArgument("a restore takes either a memory file or a fault handler");
+  const bool has_source = origin.options.page_source != nullptr;
+  if (std::ranges::count(std::array{has_file, has_handler, has_source}, true) != 1) {
+    return InvalidArgument(
+        "a restore takes either a memory file or a fault handler or a page source");
+  }
+  if (has_source && (origin.options.eager || request.page_size == PageSize::kHuge)) {
+    return InvalidArgument(
+        "a page source goes with neither an eager restore nor reserved huge pages");
   }
   if (has_file && origin.image->size() != request.size) {
     return DataLoss("the memory file has another size than the machine");
@@ -73,6 +78,7 @@ BackingOr ChooseBacking(const RamRequest& request) {
 BackingOr ChooseBacking(const RamRequest& request, RamOrigin origin) {
   RETURN_IF_ERROR(CheckOrigin(request, origin));
   const RestoreOptions& options = origin.options;
+  if (options.page_source) return MakePagedRam(request, &origin);
   const std::optional<RamMapping> reserved = ReservedPagesIfWanted(request);
 
   if (!options.fault_handler.empty()) {

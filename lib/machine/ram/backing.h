@@ -90,7 +90,7 @@ struct RamRequest {
 
 // What a machine's memory is restored from.
 struct RamOrigin {
-  std::shared_ptr<snapshot::MemoryImage> image;  // Null if the options name a fault handler.
+  std::shared_ptr<snapshot::MemoryImage> image;  // Null if the options supply the memory.
   RestoreOptions options;
   std::shared_ptr<cache::CachedImage> cached = {};  // `ChooseBacking` adds it, if it can.
 };

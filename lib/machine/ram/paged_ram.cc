@@ -62,9 +62,13 @@ std::vector<Extent> HostPagesOf(const snapshot::NeededChunk& chunk) {
 
 class PagedRam final : public RamBacking {
  public:
-  // `saved` is null for a guest that boots.
-  PagedRam(std::unique_ptr<PagerAccess> pager, std::shared_ptr<SavedPages> saved)
-      : RamBacking({.host = pager->host()}), saved_(std::move(saved)), pager_(std::move(pager)) {}
+  // A restored guest has either `saved` or `embedders`, and one that boots has neither.
+  PagedRam(std::unique_ptr<PagerAccess> pager, std::shared_ptr<SavedPages> saved,
+           std::shared_ptr<PageSource> embedders)
+      : RamBacking({.host = pager->host()}),
+        saved_(std::move(saved)),
+        embedders_(std::move(embedders)),
+        pager_(std::move(pager)) {}
 
   // Installs the pages that earlier restores needed, while the guest starts, and learns of more.
   void UseWorkingSet(std::chrono::milliseconds record_time) {
@@ -84,6 +88,10 @@ class PagedRam final : public RamBacking {
   absl::Status Read(Window& window) const override {
     Window not_loaded = {.offset = window.offset, .frames = {}, .buffer = window.buffer};
     RETURN_IF_ERROR(pager_->Peek(window, not_loaded.frames));
+    if (embedders_) {
+      window.frames |= not_loaded.frames;
+      return window.ForEachRun(not_loaded.frames, std::bind_front(&PageSource::Read, embedders_));
+    }
     if (!saved_) return absl::OkStatus();
     RETURN_IF_ERROR(saved_->image().ReadWindow(not_loaded));
     window.frames |= not_loaded.frames;
@@ -93,6 +101,7 @@ class PagedRam final : public RamBacking {
   FrameMask Touched(const Window& window) const override { return pager_->Touched(window); }
 
   std::vector<Extent> OccupiedWindows() const override {
+    if (embedders_) return {{.offset = 0, .size = host().size()}};
     if (!saved_) return pager_->ReachedWindows();
     return Union(pager_->ReachedWindows(), saved_->uncached->DataWindows());
   }
@@ -123,6 +132,7 @@ class PagedRam final : public RamBacking {
   }
 
   const std::shared_ptr<SavedPages> saved_;
+  const std::shared_ptr<PageSource> embedders_;
   const std::unique_ptr<PagerAccess> pager_;
   std::optional<snapshot::Recording> recording_;
   std::optional<snapshot::Prefetcher> prefetcher_;
@@ -138,9 +148,11 @@ absl::Status Thrashing() {
 
 BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin,
                        std::shared_ptr<migration::MissingPages> missing) {
-  const auto saved = origin != nullptr ? std::make_shared<SavedPages>(*origin) : nullptr;
+  const bool has_image = origin != nullptr && origin->image;
+  const auto saved = has_image ? std::make_shared<SavedPages>(*origin) : nullptr;
+  const auto embedders = origin != nullptr ? origin->options.page_source : nullptr;
   PagerOptions options = {.size = request.size,
-                          .source = saved,
+                          .source = embedders ? embedders : saved,
                           .limit = request.swap.memory_limit,
                           .swap = request.swap.store,
                           .on_failure = request.on_failure,
@@ -157,8 +169,8 @@ BackingOr MakePagedRam(const RamRequest& request, const RamOrigin* origin,
   }
   ASSIGN_OR_RETURN(std::unique_ptr<PagerAccess> pager, CreatePager(request.memory, options));
 
-  auto ram = std::make_unique<PagedRam>(std::move(pager), saved);
-  if (origin != nullptr && !has_late_pages) ram->UseWorkingSet(origin->options.record_time);
+  auto ram = std::make_unique<PagedRam>(std::move(pager), saved, embedders);
+  if (has_image && !has_late_pages) ram->UseWorkingSet(origin->options.record_time);
   return ram;
 }
 

@@ -80,6 +80,16 @@ absl::StatusOr<fs::path> Shelf::Provide(const std::string& name, Maker make, boo
   return path;
 }
 
+void Shelf::RemoveAbandonedDrafts() const {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_, ignored)) {
+    const fs::path& work = entry.path();
+    if (work.extension() != ".partial") continue;
+    const Fd lock(open(fs::path(work).replace_extension(".lock").c_str(), O_RDONLY | O_CLOEXEC));
+    if (lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) remove_all(work, ignored);
+  }
+}
+
 absl::StatusOr<fs::path> Shelf::KeepImage(const fs::path& image, const char* extension) const {
   constexpr uint64_t kBillion = 1'000'000'000;
   ASSIGN_OR_RETURN(const XXH128_hash_t hash, HashOfImage(image));

@@ -23,6 +23,9 @@ class Shelf {
   absl::StatusOr<std::filesystem::path> Provide(const std::string& name, Maker make,
                                                 bool again = false) const;
 
+  // Removes the drafts of processes that were killed.
+  void RemoveAbandonedDrafts() const;
+
   // Moves a disk image here, under a name and with a date that both follow from its contents. A
   // snapshot knows its base by size and date, so any host that makes the same bytes can restore it.
   absl::StatusOr<std::filesystem::path> KeepImage(const std::filesystem::path& image,

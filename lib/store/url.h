@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "kvmcore/store/snapshot_store.h"
+#include <absl/status/statusor.h>
 
-namespace vmm {
+namespace kvmcore::store {
 
 // Whether it begins with a scheme, even one that we do not know, and so is not a path.
 bool IsUrl(std::string_view text);
@@ -17,8 +17,4 @@ struct SnapshotUrl {
   std::string name;
 };
 
-// Its warnings go to standard error.
-absl::StatusOr<kvmcore::SnapshotStore> OpenStore(const std::string& url,
-                                                 kvmcore::StoreOptions options);
-
-}  // namespace vmm
+}  // namespace kvmcore::store

@@ -4,7 +4,7 @@
 
 #include "store/layout.h"
 
-namespace vmm {
+namespace kvmcore::store {
 namespace {
 
 constexpr std::string_view kAfterScheme = "://";
@@ -21,22 +21,13 @@ absl::StatusOr<SnapshotUrl> SnapshotUrl::Parse(const std::string& url) {
   const size_t last_slash = url.rfind('/');
   const bool has_a_store = IsUrl(url) && last_slash >= url.find(kAfterScheme) + kAfterScheme.size();
   if (!has_a_store || url.ends_with('/')) {
-    return kvmcore::InvalidArgument(
+    return InvalidArgument(
         "{} names no snapshot; write s3://BUCKET/PREFIX/NAME or file:///DIRECTORY/NAME",
-        kvmcore::Quote(url));
+        Quote(url));
   }
   SnapshotUrl parsed = {.store = url.substr(0, last_slash + 1), .name = url.substr(last_slash + 1)};
-  RETURN_IF_ERROR(kvmcore::store::SnapshotKey(parsed.name).status());
+  RETURN_IF_ERROR(SnapshotKey(parsed.name).status());
   return parsed;
 }
 
-absl::StatusOr<kvmcore::SnapshotStore> OpenStore(const std::string& url,
-                                                 kvmcore::StoreOptions options) {
-  options.on_warning = [](const absl::Status& why) {
-    std::fputs(fmt::format("vmm: warning: {}\n", std::string(why.message())).c_str(), stderr);
-  };
-  ASSIGN_OR_RETURN(std::shared_ptr<kvmcore::ObjectStore> objects, kvmcore::OpenObjectStore(url));
-  return kvmcore::SnapshotStore(std::move(objects), std::move(options));
-}
-
-}  // namespace vmm
+}  // namespace kvmcore::store
