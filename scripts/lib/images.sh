@@ -74,6 +74,21 @@ make_sandbox_guest() {
   once "$images/sandbox-$1" "$(<"$script")" quietly sh "$script" "$images/sandbox-$1" "${1/x86_64/amd64}"
 }
 
+# make_busybox_root ARCH leaves the smallest root for a sandbox in build/images/busybox-ARCH/root.
+make_busybox_root() {
+  make_guest_image "$1"
+  once "$images/busybox-$1" "$(declare -f fill_busybox_root)" fill_busybox_root "$1"
+}
+
+fill_busybox_root() {
+  local tree=$images/busybox-$1/root name
+  mkdir -p "$tree/etc"
+  cpio --quiet --extract --make-directories --directory "$tree" bin/busybox <"$images/$1/initrd"
+  for name in $("$tree/bin/busybox" --list); do
+    [[ -e $tree/bin/$name ]] || ln -s busybox "$tree/bin/$name"
+  done
+}
+
 # make_test_guests ARCH makes all that lab_tests boots.
 make_test_guests() {
   make_guest_vmlinux "$1"

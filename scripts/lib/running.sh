@@ -32,3 +32,11 @@ choose_kvm_host() {
   kvm_host=()
   [[ $report != *'"usable": false'* ]] || kvm_host=("$root/scripts/lab" "${host_arch:?}" --)
 }
+
+# in_lab_with_a_guest COMMAND... runs it in the lab, as a user who has run `vmm setup`. Call
+# make_sandbox_guest first.
+in_lab_with_a_guest() {
+  # shellcheck disable=SC2016 # It is for that shell.
+  "$root/scripts/lab" "$host_arch" -- sh -ec 'export HOME=/var/tmp; mkdir -p ~/.cache/kvmcore/images
+    ln -s "$0" ~/.cache/kvmcore/images/; exec "$@"' "$root/build/images/sandbox-$host_arch/guest" "$@"
+}
