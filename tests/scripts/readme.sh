@@ -10,7 +10,8 @@ code_block() {
       inside = !inside
       first_line = NR + 1
       language = $0
-      gsub(/^[ `~]+| .*/, "", language)
+      sub(/^[ `~]+/, "", language)
+      sub(/ .*/, "", language)
       next
     }
     inside && NR == first_line {

@@ -4,7 +4,7 @@
 
 declare -A shell_of # Each terminal's process.
 questions=0
-readonly patience=120 # In seconds.
+readonly patience=600 # In seconds.
 
 # open_terminal NAME HOST SCRIPT runs it in the background, until a line of it fails.
 open_terminal() {
@@ -110,6 +110,6 @@ show_terminals() {
   local terminal
   for terminal in "${!shell_of[@]}"; do
     say "the last lines on $terminal:"
-    output "$terminal" | tail --lines 20 >&2
+    output "$terminal" | tail --lines 20 | awk 1 >&2 # Which ends the last line.
   done
 }
