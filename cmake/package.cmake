@@ -1,6 +1,7 @@
 # `cpack` in the build directory makes three Debian packages of all that is installed.
 set(CPACK_GENERATOR DEB)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_COMPONENTS_ALL vmm library headers)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The kvmcore project")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

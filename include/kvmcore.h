@@ -31,6 +31,8 @@ typedef enum kvmcore_code {
   KVMCORE_EXHAUSTED = 7,  // Memory, room on a disk, descriptors or a stated limit.
   KVMCORE_DAMAGED = 8,    // A snapshot, an image or a store.
   KVMCORE_STOPPED = 9,    // The guest has stopped.
+  // A move has failed after its hand-over, and the guest is paused. Take it back, or let it go.
+  KVMCORE_HANDED_OVER = 10,
 } kvmcore_code;
 
 kvmcore_code kvmcore_error_code(const kvmcore_error* error);
@@ -62,13 +64,15 @@ typedef struct kvmcore_storage {
   int (*write)(void* context, uint64_t offset, const void* bytes, size_t size);
   int (*flush)(void* context);
   void (*release)(void* context);  // Called once, when no options and no machine have it any more.
+  void* reserved[4];               // For later releases. Leave them null.
 } kvmcore_storage;
 
 kvmcore_error* kvmcore_options_new(kvmcore_options** options);
 // `value` is null for one that takes none.
 kvmcore_error* kvmcore_options_add(kvmcore_options* options, const char* name, const char* value);
 // These two stand in for the path with which a value begins. `rest` is null, or what would follow
-// that path, such as ",overlay". The descriptor is duplicated, and the struct is copied.
+// that path, such as ",overlay". The descriptor is duplicated, and the struct is copied. If that
+// fails, its `release` has been called.
 kvmcore_error* kvmcore_options_add_fd(kvmcore_options* options, const char* name, int fd,
                                       const char* rest);
 kvmcore_error* kvmcore_options_add_storage(kvmcore_options* options, const char* name,
@@ -135,6 +139,7 @@ typedef struct kvmcore_result {
   bool timed_out;  // And so was killed.
   kvmcore_bytes output;
   kvmcore_bytes errors;
+  uint64_t reserved[2];  // For later releases.
 } kvmcore_result;
 
 // `arguments` ends with null. Free both streams of the result. Cancelling kills the command.

@@ -13,6 +13,17 @@
 namespace kvmcore {
 namespace {
 
+// A descriptor whose number is among the new ones could be replaced before its own turn. So it
+// gives way to a copy, which the result holds.
+std::vector<Fd> MoveOutOfTheWay(std::vector<int>& descriptors) {
+  const int count = static_cast<int>(descriptors.size());
+  std::vector<Fd> copies;
+  for (int& fd : descriptors) {
+    if (fd >= 0 && fd < count) fd = copies.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, count)).get();
+  }
+  return copies;
+}
+
 void DescribeFiles(const SpawnRequest& request, posix_spawn_file_actions_t& actions) {
   int number = 0;
   for (const int fd : request.descriptors) {
@@ -44,6 +55,9 @@ void DescribeSignals(const SpawnRequest& request, posix_spawnattr_t& attributes)
 }  // namespace
 
 int Spawn(SpawnRequest request, pid_t& pid) {
+  const std::vector<Fd> copies = MoveOutOfTheWay(request.descriptors);
+  if (!std::ranges::all_of(copies, &Fd::operator bool)) return EMFILE;
+
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
   posix_spawn_file_actions_init(&actions);

@@ -69,6 +69,11 @@ kvmcore_error* Call(const char* function, std::initializer_list<const void*> nee
   return OutOfMemory();
 }
 
+kvmcore_error* WithCode(kvmcore_error* error, kvmcore_code code) {
+  if (error != nullptr && error != OutOfMemory()) error->code = code;
+  return error;
+}
+
 kvmcore_bytes BytesOf(std::string_view text) {
   char* data = new char[text.size() + 1];
   data[text.copy(data, text.size())] = '\0';

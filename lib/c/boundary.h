@@ -18,6 +18,9 @@ kvmcore_error* Call(const char* function, std::initializer_list<const void*> nee
                     const kvmcore_options* options,
                     absl::FunctionRef<absl::Status()> work) noexcept;
 
+// Returns `error`, which may be null, with another code.
+kvmcore_error* WithCode(kvmcore_error* error, kvmcore_code code);
+
 // Throws `std::bad_alloc`.
 kvmcore_bytes BytesOf(std::string_view text);
 

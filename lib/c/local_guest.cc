@@ -111,9 +111,9 @@ absl::StatusOr<MachineConfig> HostSideOf(const Settings& settings, Surroundings&
 }
 
 absl::StatusOr<Snapshot> OpenToRun(const std::string& name, const Settings& settings,
-                                   const std::shared_ptr<Surroundings>& surroundings) {
+                                   Surroundings& surroundings) {
   if (!settings.restore.page_source) {
-    return OpenSnapshot(name, surroundings->Attach(settings.store), settings.restore.eager);
+    return OpenSnapshot(name, surroundings.Attach(settings.store), settings.restore.eager);
   }
   if (store::IsUrl(name)) return InvalidArgument("pages of your own do not go with a store");
   return Snapshot::Open({.state = SnapshotFiles::In(name).state, .memory = {}});
@@ -137,14 +137,14 @@ GuestOr BootHere(const Settings& settings) {
 
 GuestOr RestoreHere(const std::string& snapshot, const Settings& settings) {
   ASSIGN_OR_RETURN(const auto surroundings, Surroundings::For(settings));
-  const std::stop_callback on_cancel(settings.cancel, [&] { surroundings->Stop(); });
-  ASSIGN_OR_RETURN(const MachineConfig host, HostSideOf(settings, *surroundings));
-  ASSIGN_OR_RETURN(const Snapshot opened, OpenToRun(snapshot, settings, surroundings));
-  ASSIGN_OR_RETURN(const MachineConfig config, ConfigOfAClone(opened, host));
-  for (const absl::Status& warning : opened.CheckDisks(config)) surroundings->Warn(warning);
-  ASSIGN_OR_RETURN(auto guest, LocalGuest::StartClone(surroundings, opened, config, settings));
-  if (settings.cancel.stop_requested()) return absl::CancelledError();  // It has lost its store.
-  return guest;
+  const auto restore = [&]() -> GuestOr {
+    ASSIGN_OR_RETURN(const MachineConfig host, HostSideOf(settings, *surroundings));
+    ASSIGN_OR_RETURN(const Snapshot opened, OpenToRun(snapshot, settings, *surroundings));
+    ASSIGN_OR_RETURN(const MachineConfig config, ConfigOfAClone(opened, host));
+    for (const absl::Status& warning : opened.CheckDisks(config)) surroundings->Warn(warning);
+    return LocalGuest::StartClone(surroundings, opened, config, settings);
+  };
+  return surroundings->UnlessCancelled(settings.cancel, restore);
 }
 
 GuestOr ReceiveHere(Fd socket, const std::string& snapshot, ReceiveOptions options,
@@ -152,8 +152,8 @@ GuestOr ReceiveHere(Fd socket, const std::string& snapshot, ReceiveOptions optio
   ASSIGN_OR_RETURN(const auto surroundings, Surroundings::For(settings));
   ASSIGN_OR_RETURN(MachineConfig host, HostSideOf(settings, *surroundings));
   if (!snapshot.empty()) {
-    const std::stop_callback on_cancel(settings.cancel, [&] { surroundings->Stop(); });
-    ASSIGN_OR_RETURN(const Snapshot opened, OpenToRun(snapshot, settings, surroundings));
+    const auto open = [&] { return OpenToRun(snapshot, settings, *surroundings); };
+    ASSIGN_OR_RETURN(const Snapshot opened, surroundings->UnlessCancelled(settings.cancel, open));
     ASSIGN_OR_RETURN(host, ConfigOfAClone(opened, host));
     options.snapshot = opened;
   }

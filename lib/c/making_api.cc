@@ -56,6 +56,9 @@ kvmcore_error* kvmcore_machine_fork(kvmcore_machine* parent, size_t count,
       return InvalidArgument("a fork makes 1 to {} children, not {}", kMaxChildrenOfACall, count);
     }
     ASSIGN_OR_RETURN(const Settings settings, SettingsOfChildren(*parent, options));
+    if (count > 1 && settings.machine().swap) {
+      return InvalidArgument("children cannot share a swap of your own; fork them one at a time");
+    }
     ASSIGN_OR_RETURN(Guest::Children guests, guest.Fork(count, settings));
 
     std::vector<std::unique_ptr<kvmcore_machine>> handles;
@@ -84,17 +87,23 @@ kvmcore_error* kvmcore_machine_receive(int socket, const kvmcore_options* option
 // A failure after the hand-over must say so, even if the caller has cancelled meanwhile.
 kvmcore_error* kvmcore_machine_migrate(kvmcore_machine* machine, int socket,
                                        const kvmcore_options* options) {
-  return CallOnGuest(__func__, machine, {}, nullptr, [&](Guest& guest) -> absl::Status {
-    OptionReader reader(options);
-    MigrateOptions move = {.cancel = reader.cancel()};
-    move.max_pause = reader.Time("max-pause").value_or(move.max_pause);
-    move.post_copy = reader.Flag("post-copy");
-    move.patience = reader.Time("patience").value_or(move.patience);
-    RETURN_IF_ERROR(reader.Finish());
-    ASSIGN_OR_RETURN(Machine* const local, guest.InThisProcess("a migration over your socket"));
-    ASSIGN_OR_RETURN(Fd connection, DuplicateOf(socket, "the socket"));
-    return local->Migrate(std::move(connection), move);
-  });
+  bool is_handed_over = false;
+  kvmcore_error* error =
+      CallOnGuest(__func__, machine, {}, nullptr, [&](Guest& guest) -> absl::Status {
+        OptionReader reader(options);
+        MigrateOptions move = {.cancel = reader.cancel()};
+        move.max_pause = reader.Time("max-pause").value_or(move.max_pause);
+        move.post_copy = reader.Flag("post-copy");
+        move.patience = reader.Time("patience").value_or(move.patience);
+        RETURN_IF_ERROR(reader.Finish());
+        ASSIGN_OR_RETURN(Machine* const local, guest.InThisProcess("a migration over your socket"));
+        ASSIGN_OR_RETURN(Fd connection, DuplicateOf(socket, "the socket"));
+        absl::Status moved = local->Migrate(std::move(connection), move);
+        const MigrationStatus status = local->migration();
+        is_handed_over = status.is_handed_over && !status.is_incoming;
+        return moved;
+      });
+  return is_handed_over ? WithCode(error, KVMCORE_HANDED_OVER) : error;
 }
 
 kvmcore_error* kvmcore_machine_take_back(kvmcore_machine* machine) {

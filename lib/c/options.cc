@@ -66,6 +66,13 @@ std::optional<std::string> OptionReader::Path(const std::string& name) {
   return std::nullopt;
 }
 
+std::optional<std::string> OptionReader::LastingPath(const std::string& name) {
+  const std::optional<std::string> path = Path(name);
+  if (!path) return std::nullopt;
+  taken_.back().value = std::filesystem::absolute(*path);
+  return taken_.back().value;
+}
+
 std::optional<uint64_t> OptionReader::Size(const std::string& name) {
   const std::optional<std::string> text = Text(name);
   return text ? Checked(name, ParseSize(*text)) : std::nullopt;

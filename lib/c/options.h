@@ -43,6 +43,8 @@ class OptionReader {
   std::optional<std::string> Text(const std::string& name);
   std::vector<std::string> Texts(const std::string& name);
   std::optional<std::string> Path(const std::string& name);
+  // The same, made absolute, since the caller may change its working directory.
+  std::optional<std::string> LastingPath(const std::string& name);
   std::optional<uint64_t> Size(const std::string& name);
   std::optional<uint32_t> Count(const std::string& name);
   std::optional<std::chrono::milliseconds> Time(const std::string& name);

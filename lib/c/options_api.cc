@@ -44,8 +44,13 @@ kvmcore_error* kvmcore_options_add_fd(kvmcore_options* options, const char* name
 
 kvmcore_error* kvmcore_options_add_storage(kvmcore_options* options, const char* name,
                                            const kvmcore_storage* storage, const char* rest) {
-  return Call(__func__, {options, name, storage}, nullptr, [&] {
+  return Call(__func__, {storage}, nullptr, [&] {
     const auto own = std::make_shared<Storage>(*storage);  // First, so that a failure releases it.
+    if (options == nullptr || name == nullptr)
+      return InvalidArgument("storage needs options and a name");
+    if (std::ranges::count(storage->reserved, nullptr) != std::ssize(storage->reserved)) {
+      return InvalidArgument("the reserved fields of storage must be null");
+    }
     if (storage->read == nullptr) return InvalidArgument("storage needs a function that reads");
     return AddOption(*options, {.name = name, .value = TextOrNothing(rest), .storage = own});
   });

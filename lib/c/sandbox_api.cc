@@ -1,4 +1,5 @@
 // The functions that run commands in a sandbox, and reach its files.
+#include <charconv>
 #include <csignal>
 
 #include "c/boundary.h"
@@ -57,6 +58,17 @@ Command ReadCommand(const char* const* arguments, OptionReader& reader) {
   return command;
 }
 
+uint32_t ReadMode(OptionReader& reader) {
+  const std::string text = reader.Text("mode").value_or("644");
+  uint32_t mode = 0;
+  const char* const end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, mode, 8);
+  if (error != std::errc() || rest != end || mode > 0777) {
+    reader.Fail("mode", InvalidArgument("it is an octal number up to 777, not {}", Quote(text)));
+  }
+  return mode;
+}
+
 absl::StatusOr<CommandResult> Execute(Guest& guest, const char* const* arguments,
                                       std::string_view input, OptionReader& reader) {
   const Command command = ReadCommand(arguments, reader);
@@ -98,7 +110,8 @@ kvmcore_error* kvmcore_sandbox_exec(kvmcore_machine* sandbox, const char* const*
         *result = {.status = done.end.status,
                    .timed_out = done.end.timed_out,
                    .output = BytesOf(done.output),
-                   .errors = BytesOf(done.errors)};
+                   .errors = BytesOf(done.errors),
+                   .reserved = {}};
         return absl::OkStatus();
       });
 }
@@ -108,7 +121,7 @@ kvmcore_error* kvmcore_sandbox_write_file(kvmcore_machine* sandbox, const char* 
                                           const kvmcore_options* options) {
   return CallOnGuest(__func__, sandbox, {path}, options, [&](Guest& guest) -> absl::Status {
     OptionReader reader(options);
-    const uint32_t mode = reader.Flag("executable") ? 0755 : 0644;
+    const uint32_t mode = ReadMode(reader);
     ASSIGN_OR_RETURN(const std::string_view contents, ViewOf(bytes, size));
     ASSIGN_OR_RETURN(const AgentCall call, AgentCall::Begin(guest, reader));
     return call.agent.WriteFile(path, contents, mode);

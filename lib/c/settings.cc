@@ -42,6 +42,10 @@ void ReadDevices(OptionReader& reader, Origin origin, MachineConfig& config) {
       reader.Fail(name, InvalidArgument("a machine has only one"));
     }
     for (const Option& option : options) reader.Fail(name, AddDevice(*kind, option, config));
+    kind->MakePathsAbsolute(config);  // The caller may change its working directory.
+  }
+  for (DiskConfig& disk : config.disks) {
+    if (!disk.overlay_path.empty()) disk.overlay_path = absolute(disk.overlay_path);
   }
 }
 
@@ -49,14 +53,14 @@ void ReadHostSide(OptionReader& reader, Settings& settings) {
   MachineConfig& config = settings.machine();
   config.memory_limit = reader.Size("memory-limit");
   if (config.memory_limit) reader.Fail("memory-limit", CheckMemoryLimit(*config.memory_limit));
-  if (const auto directory = reader.Path("swap-dir")) config.swap_directory = *directory;
+  if (const auto directory = reader.LastingPath("swap-dir")) config.swap_directory = *directory;
   if (const std::shared_ptr<Storage> swap = reader.OwnStorage("swap")) {
-    if (!swap->is_writable())
-      reader.Fail("swap", InvalidArgument("it needs a function that writes"));
+    const absl::StatusOr<std::shared_ptr<PageStore>> lent = swap->LendAsSwap();
+    reader.Fail("swap", lent.status());
     if (!config.memory_limit) reader.Fail("swap", InvalidArgument("it needs a memory-limit"));
-    config.swap = swap;
+    config.swap = lent.value_or(nullptr);
   }
-  config.cache = {.directory = reader.Path("cache-dir").value_or(""),
+  config.cache = {.directory = reader.LastingPath("cache-dir").value_or(""),
                   .size = reader.Size("cache-size")};
   settings.console = reader.Descriptor("console");
 }
@@ -135,7 +139,7 @@ absl::StatusOr<Settings> Settings::Read(OptionReader& reader, Origin origin) {
 
 StoreOptions ReadStoreOptions(OptionReader& reader) {
   StoreOptions options;
-  options.cache_directory = reader.Path("store-cache-dir").value_or("");
+  options.cache_directory = reader.LastingPath("store-cache-dir").value_or("");
   options.cache_size = reader.Size("store-cache-size").value_or(options.cache_size);
   options.deadline = reader.Time("store-deadline").value_or(options.deadline);
   options.cancel = reader.cancel();

@@ -41,7 +41,8 @@ kvmcore_error* CallOnAStore(const char* function, std::initializer_list<const vo
 absl::StatusOr<Snapshot> OpenSnapshot(const std::string& name, const StoreOptions& options,
                                       bool whole) {
   if (name.empty()) return InvalidArgument("the snapshot's name is empty");
-  if (!store::IsUrl(name)) return Snapshot::Open(SnapshotFiles::In(name));
+  if (!store::IsUrl(name))
+    return Snapshot::Open(SnapshotFiles::In(std::filesystem::absolute(name)));
   ASSIGN_OR_RETURN(const PlaceInAStore place, PlaceInAStore::Of(name, options));
   return whole ? place.store.Warm(place.name) : place.store.Open(place.name);
 }

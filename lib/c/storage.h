@@ -1,6 +1,9 @@
 // The caller's `kvmcore_storage`, as each of the three things that it can be.
 #pragma once
 
+#include <atomic>
+#include <memory>
+
 #include "base/status.h"
 #include "kvmcore.h"
 #include "kvmcore/devices/block_store.h"
@@ -8,7 +11,9 @@
 
 namespace kvmcore::c {
 
-class Storage final : public PageStore, public BlockStore {
+class Storage final : public PageStore,
+                      public BlockStore,
+                      public std::enable_shared_from_this<Storage> {
  public:
   explicit Storage(const kvmcore_storage& functions) : functions_(functions) {}
   Storage(const Storage&) = delete;
@@ -19,6 +24,14 @@ class Storage final : public PageStore, public BlockStore {
 
   bool is_writable() const { return functions_.write != nullptr; }
   uint64_t size() const override { return functions_.size; }
+
+  // Two machines would write over each other's pages. So it is lent to one at a time.
+  absl::StatusOr<std::shared_ptr<PageStore>> LendAsSwap() {
+    if (!is_writable()) return InvalidArgument("it needs a function that writes");
+    if (is_swap_.exchange(true)) return InvalidArgument("another machine is using it");
+    const auto give_back = [self = shared_from_this()](PageStore*) { self->is_swap_ = false; };
+    return std::shared_ptr<PageStore>(static_cast<PageStore*>(this), give_back);
+  }
 
   absl::Status Read(uint64_t offset, std::span<std::byte> bytes) override {
     return StatusOf("read",
@@ -42,6 +55,7 @@ class Storage final : public PageStore, public BlockStore {
   }
 
   const kvmcore_storage functions_;
+  std::atomic<bool> is_swap_ = false;
 };
 
 }  // namespace kvmcore::c

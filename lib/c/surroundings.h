@@ -46,6 +46,17 @@ class Surroundings : public std::enable_shared_from_this<Surroundings> {
   // Ends the machine's waits for the console's reader and for a store.
   void Stop() { stop_.request_stop(); }
 
+  // Does work that may wait for a store. A cancel ends that for good, so the result then goes too.
+  template <typename Work>
+  std::invoke_result_t<Work> UnlessCancelled(const std::stop_token& cancel, const Work& work) {
+    auto on_cancel =
+        std::make_unique<std::stop_callback<std::function<void()>>>(cancel, [this] { Stop(); });
+    auto result = work();
+    on_cancel.reset();
+    if (stop_.stop_requested() && result.ok()) return absl::CancelledError();
+    return result;
+  }
+
   void Warn(const absl::Status& warning) {
     const MutexLock lock(mutex_);
     if (warnings_.size() < kMaxWarningBytes) warnings_ += std::string(warning.message()) + '\n';

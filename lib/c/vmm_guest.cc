@@ -7,7 +7,8 @@
 #include "base/unix_socket.h"
 #include "c/guest.h"
 #include "c/vmm_process.h"
-#include "control/agent_route.h"
+#include "control/client.h"
+#include "control/route.h"
 #include "sandbox/images/shelf.h"
 #include "snapshot/format.h"
 
@@ -127,11 +128,12 @@ class VmmGuest final : public Guest {
   }
 
   absl::StatusOr<std::string> Counters() override {
-    return CallControl(socket_, {.method = "GET", .path = "/kvmcore/stats"});
+    return control::CallUnlessStopped(socket_, {.method = "GET", .path = "/kvmcore/stats"},
+                                      ended());
   }
   std::string TakeWarnings() override { return process_->TakeWarnings(); }
 
-  absl::StatusOr<Fd> DialAgent() override { return control::DialAgentThrough(socket_); }
+  absl::StatusOr<Fd> DialAgent() override { return control::DialAgentThrough(socket_, ended()); }
   absl::StatusOr<Machine*> InThisProcess(std::string_view what) override {
     return NeedsThisProcess(what);
   }
@@ -145,7 +147,7 @@ class VmmGuest final : public Guest {
       try {
     const ControlRequest request = {
         .method = method, .path = std::string(path), .body = body.dump()};
-    return CallControl(socket_, request).status();
+    return control::CallUnlessStopped(socket_, request, ended()).status();
   } catch (const nlohmann::json::type_error&) {
     return NeedsThisProcess("a name that is not UTF-8");
   }

@@ -11,7 +11,4 @@ absl::StatusOr<Fd> DialAgentOf(Machine& machine);
 // The answer has a socket as from `DialVsock`, so a guest that is slow holds up no other request.
 absl::StatusOr<Answer> DialAgent(Instance& instance, Fields& body);
 
-// The client's end.
-absl::StatusOr<Fd> DialAgentThrough(const std::filesystem::path& socket);
-
 }  // namespace kvmcore::control

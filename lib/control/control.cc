@@ -9,6 +9,7 @@
 #include <absl/strings/ascii.h>
 
 #include "control/agent_route.h"
+#include "control/client.h"
 #include "control/describe.h"
 #include "control/fork_route.h"
 #include "control/http.h"
@@ -136,8 +137,9 @@ class ApiControl final : public Control {
   std::unique_ptr<HttpServer> server_;
 };
 
-absl::StatusOr<Answer> AskFor(const std::filesystem::path& socket, const ControlRequest& request) {
-  ASSIGN_OR_RETURN(HttpReply reply, HttpCall(socket, request));
+absl::StatusOr<Answer> AskFor(const std::filesystem::path& socket, const ControlRequest& request,
+                              int stopped = -1) {
+  ASSIGN_OR_RETURN(HttpReply reply, HttpCall(socket, request, stopped));
   if (reply.status / 100 == 2) {
     return Answer{.body = std::move(reply.body), .descriptors = std::move(*reply.descriptors)};
   }
@@ -166,13 +168,18 @@ absl::StatusOr<std::unique_ptr<Control>> Control::Create(const ControlOptions& o
 
 absl::StatusOr<std::string> CallControl(const std::filesystem::path& socket,
                                         const ControlRequest& request) {
-  ASSIGN_OR_RETURN(Answer answer, AskFor(socket, request));
+  return control::CallUnlessStopped(socket, request, -1);
+}
+
+absl::StatusOr<std::string> control::CallUnlessStopped(const std::filesystem::path& socket,
+                                                       const ControlRequest& request, int stopped) {
+  ASSIGN_OR_RETURN(Answer answer, AskFor(socket, request, stopped));
   return std::move(answer.body);
 }
 
-absl::StatusOr<Fd> control::DialAgentThrough(const std::filesystem::path& socket) {
+absl::StatusOr<Fd> control::DialAgentThrough(const std::filesystem::path& socket, int stopped) {
   ASSIGN_OR_RETURN(Answer answer,
-                   AskFor(socket, {.method = "PUT", .path = std::string(kAgentPath)}));
+                   AskFor(socket, {.method = "PUT", .path = std::string(kAgentPath)}, stopped));
   if (answer.descriptors.empty()) return ResourceExhausted("out of descriptors; raise ulimit -n");
   return std::move(answer.descriptors[0]);
 }

@@ -43,8 +43,8 @@ class HttpServer {
   virtual ~HttpServer() = default;
 };
 
-// The client's end. It waits for the reply.
+// The client's end. It waits for the reply, but not once `stopped` is readable.
 absl::StatusOr<HttpReply> HttpCall(const std::filesystem::path& socket,
-                                   const ControlRequest& request);
+                                   const ControlRequest& request, int stopped = -1);
 
 }  // namespace kvmcore::control

@@ -3,6 +3,7 @@
 
 #include <sstream>
 
+#include "base/await.h"
 #include "base/status.h"
 #include "control/http.h"
 #include "control/http_stream.h"
@@ -13,8 +14,8 @@ namespace {
 // A stream for Beast to read from, which keeps the descriptors that come with the bytes.
 class DescriptorReader {
  public:
-  DescriptorReader(const Fd& socket, std::vector<Fd>& received)
-      : socket_(socket), received_(received) {}
+  DescriptorReader(const Fd& socket, int stopped, std::vector<Fd>& received)
+      : socket_(socket), stopped_(stopped), received_(received) {}
 
   template <typename Buffers>
   size_t read_some(const Buffers& buffers, ErrorCode& error) {  // NOLINT(*-identifier-naming)
@@ -31,19 +32,20 @@ class DescriptorReader {
 
  private:
   ssize_t Receive(iovec room) {
-    pollfd ready = {.fd = socket_.get(), .events = POLLIN, .revents = 0};
-    TEMP_FAILURE_RETRY(poll(&ready, 1, -1));
+    std::array<pollfd, 1> ready = {{{socket_.get(), POLLIN, 0}}};
+    if (!AwaitGuest(ready, std::chrono::steady_clock::time_point::max(), stopped_).ok()) return 0;
     return ReceiveWithDescriptors(socket_.get(), room, kDescriptorsInALot, received_);
   }
 
   const Fd& socket_;
+  int stopped_;
   std::vector<Fd>& received_;
 };
 
 }  // namespace
 
 absl::StatusOr<HttpReply> HttpCall(const std::filesystem::path& socket,
-                                   const ControlRequest& request) try {
+                                   const ControlRequest& request, int stopped) try {
   ASSIGN_OR_RETURN(const Fd connected, ConnectTo(socket));
   asio::io_context context;
   HttpStream stream(context);
@@ -71,7 +73,7 @@ absl::StatusOr<HttpReply> HttpCall(const std::filesystem::path& socket,
 
   boost::beast::flat_buffer buffer;
   const auto descriptors = std::make_shared<std::vector<Fd>>();
-  DescriptorReader reader(connected, *descriptors);
+  DescriptorReader reader(connected, stopped, *descriptors);
   while (true) {
     http::response_parser<http::string_body> parser;
     parser.body_limit(16_MiB);

@@ -15,9 +15,9 @@ class Files:
         self._handle = handle
 
     @Operation
-    def write(self, path: Path, data: str | bytes, *, executable: bool = False) -> None:
-        """Makes or replaces a file in a directory that exists. Text is written as UTF-8."""
-        how = options(executable=executable)
+    def write(self, path: Path, data: str | bytes, *, mode: int = 0o644) -> None:
+        """Puts a new file in the place of any file or link. Text is written as UTF-8."""
+        how = options(mode=f"{mode:o}")
         call(self._handle, _native.Handle.write_file, os.fsencode(path), as_bytes(data), how)
 
     @Operation

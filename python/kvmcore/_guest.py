@@ -3,12 +3,13 @@
 import json
 import logging
 import os
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from kvmcore import _native
-from kvmcore._errors import Error, InvalidArgumentError
+from kvmcore._errors import Error, InvalidArgumentError, StoppedError
 from kvmcore._operation import Operation
 from kvmcore._options import Path, Size, options, size
 
@@ -16,6 +17,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 _MAX_CHILDREN = 1024
+_families = threading.RLock()  # Guards who closes with whom, and who is closed.
 _log = logging.getLogger("kvmcore")
 
 
@@ -48,6 +50,7 @@ class Guest:
         self._handle = handle
         self._descendants: weakref.WeakSet[Guest] = weakref.WeakSet()  # Those that close with it.
         self._closers = [self._descendants]  # That set of its own, and of each that closes it.
+        self._is_closed = False
         log_warnings(handle)
 
     def __enter__(self) -> Self:
@@ -92,7 +95,7 @@ class Guest:
     @Operation
     def set_memory_limit(self, limit: Size) -> None:
         """Changes the limit of a guest that was given one."""
-        call(self._handle, _native.Handle.update, options(memory_limit=size(limit)))
+        call(self._handle, _native.Handle.update, options(memory_limit=str(size(limit))))
 
     @Operation
     def counters(self) -> dict[str, Any]:
@@ -105,13 +108,26 @@ class Guest:
             raise InvalidArgumentError(f"a fork makes 1 to {_MAX_CHILDREN} children, not {count}")
         handles = call(self._handle, _native.Handle.fork, count, how)
         children = [type(self)(handle) for handle in handles]
-        for descendants in [] if independent else self._closers:
-            descendants.update(children)
+        if independent or self._adopt(children):
+            return children
+        for child in children:
+            child._close()
+        raise StoppedError("the machine has been closed")
+
+    def _adopt(self, children: list[Self]) -> bool:
+        """False if another thread has closed this guest meanwhile."""
+        with _families:
+            for descendants in self._closers:
+                descendants.update(children)
             for child in children:
-                child._closers.append(descendants)
-        return children
+                child._closers += self._closers
+            return not self._is_closed
 
     def _close(self) -> None:
-        for guest in [self, *self._descendants]:
+        with _families:
+            family = [self, *self._descendants]
+            for guest in family:
+                guest._is_closed = True
+        for guest in family:
             log_warnings(guest._handle)
             guest._handle.close()

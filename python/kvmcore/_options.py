@@ -1,5 +1,6 @@
 """Turns Python's values into the options of the C API."""
 
+import io
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,18 +30,27 @@ def options(**values: _Value) -> _native.Options:
     made = options_of_this_call()
     for key, value in values.items():
         name = key.replace("_", "-")
-        if isinstance(value, str | os.PathLike):
+        if isinstance(value, str | bytes | os.PathLike):
             made.add(name, os.fsencode(value))
         elif isinstance(value, int):
             made.add(name, str(value).encode())
         elif isinstance(value, File):
-            made.add_descriptor(name, value.fileno())
+            made.add_descriptor(name, _descriptor_of(value, key))
         elif isinstance(value, Sequence):
             for item in value:
                 made.add(name, os.fsencode(item))
         elif value is not None:
             raise TypeError(f"{key} cannot be a {type(value).__name__}")
     return made
+
+
+def _descriptor_of(file: File, role: str) -> int:
+    try:
+        if isinstance(file, io.IOBase):
+            file.flush()  # What it holds comes before what the guest will write.
+        return file.fileno()
+    except ValueError as error:
+        raise InvalidArgumentError(f"the file for {role} is closed or has no descriptor") from error
 
 
 def size(value: Size | None) -> str | None:
@@ -50,9 +60,9 @@ def size(value: Size | None) -> str | None:
 def seconds(value: float | None) -> str | None:
     if value is None:
         return None
-    if not 0 < value < math.inf:
-        raise InvalidArgumentError(f"a timeout is over zero seconds, or None, and not {value}")
-    return f"{math.ceil(value * 1000)}ms"
+    if not 0 <= value < math.inf:
+        raise InvalidArgumentError(f"a timeout is a number of seconds, or None, and not {value}")
+    return f"{max(math.ceil(value * 1000), 1)}ms"  # For a command, zero would mean no timeout.
 
 
 def variables(env: Mapping[str, str] | None) -> list[str]:

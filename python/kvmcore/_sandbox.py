@@ -118,7 +118,7 @@ class Sandbox(Guest):
         self,
         command: str | Sequence[Path],
         *,
-        stdin: str | bytes | File = b"",
+        stdin: str | bytes | File | None = None,
         stdout: File | None = None,
         stderr: File | None = None,
         env: Mapping[str, str] | None = None,
@@ -143,7 +143,7 @@ class Sandbox(Guest):
             workdir=workdir,
             timeout=seconds(timeout),
         )
-        data = b"" if isinstance(stdin, File) else as_bytes(stdin)
+        data = b"" if isinstance(stdin, File) else as_bytes(stdin or b"")
         status, timed_out, output, errors = call(
             self._handle, _native.Handle.exec, arguments, data, how
         )

@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include <unistd.h>
+
 #include <cstring>
 
 namespace kvmcore::python {
@@ -21,6 +23,14 @@ nanobind::bytes TakeBytes(kvmcore_bytes& bytes) {
   const std::unique_ptr<kvmcore_bytes, decltype(&kvmcore_bytes_free)> owned(&bytes,
                                                                             kvmcore_bytes_free);
   return nanobind::bytes(bytes.data, bytes.size);
+}
+
+GilReleased::~GilReleased() {
+  try {
+    PyEval_RestoreThread(thread_);
+  } catch (...) {
+    while (true) pause();
+  }
 }
 
 Options::Options() {

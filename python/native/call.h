@@ -25,10 +25,23 @@ const char* TextOf(const nanobind::bytes& text);
 // It frees `bytes`.
 nanobind::bytes TakeBytes(kvmcore_bytes& bytes);
 
+// Releases the GIL for a scope. A thread that wants it back while Python is exiting sleeps for
+// good, where Python would unwind it through frames that cannot take that.
+class GilReleased {
+ public:
+  GilReleased() : thread_(PyEval_SaveThread()) {}
+  GilReleased(const GilReleased&) = delete;
+  GilReleased& operator=(const GilReleased&) = delete;
+  ~GilReleased();
+
+ private:
+  PyThreadState* thread_;
+};
+
 // `work` returns an error of the C API's.
 template <typename Work>
 void WithoutTheGil(const Work& work) {
-  const nanobind::gil_scoped_release released;
+  const GilReleased released;
   ThrowIfFailed(work());
 }
 

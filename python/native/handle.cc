@@ -7,7 +7,7 @@ namespace kvmcore::python {
 
 void Handle::Close() {
   if (!is_ours()) return;
-  const nanobind::gil_scoped_release released;
+  const GilReleased released;
   {
     const std::shared_lock in_use(mutex_);
     kvmcore_machine_stop(machine_);

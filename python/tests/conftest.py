@@ -2,7 +2,7 @@ import os
 import tempfile
 
 import pytest
-from support import children
+from support import children, eventually
 
 
 @pytest.fixture(autouse=True)
@@ -13,4 +13,4 @@ def nothing_is_left_behind(monkeypatch):
         before = children()
         yield directory
         assert children() == before
-        assert os.listdir(directory) == []
+        assert eventually(lambda: os.listdir(directory) == [])

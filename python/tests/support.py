@@ -9,9 +9,19 @@ from pathlib import Path
 
 import pytest
 
+from kvmcore import Machine
+
 BUILD = Path(os.environ["KVMCORE_BUILD"])
 
 both_ways = pytest.mark.parametrize("in_process", [False, True], ids=["confined", "in_process"])
+
+
+# It stops in the way that its command line names. With "i" it takes that letter from its input.
+STOP = BUILD / "guests/stop"
+
+
+def idle(**options):
+    return Machine.create(STOP, **{"memory": "32M", "cmdline": "i", **options})
 
 
 def eventually(condition):

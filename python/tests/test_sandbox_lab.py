@@ -1,6 +1,7 @@
 """Sandboxes, which need Linux as a guest and so the lab. Their root is BusyBox."""
 
 import asyncio
+import io
 import os
 from pathlib import Path
 
@@ -52,14 +53,17 @@ def test_streams_go_to_and_from_files(box, tmp_path):
     data = os.urandom(300_000)
     (tmp_path / "in").write_bytes(data)
     with open(tmp_path / "in", "rb") as source, open(tmp_path / "out", "wb") as target:
+        target.write(b"first")
         assert box.exec(["cat"], stdin=source, stdout=target).stdout == ""
-    assert (tmp_path / "out").read_bytes() == data
+    assert (tmp_path / "out").read_bytes() == b"first" + data
+    with pytest.raises(kvmcore.InvalidArgumentError, match="descriptor"):
+        box.exec(["cat"], stdin=io.BytesIO())
     with open("/dev/full", "wb") as full, pytest.raises(kvmcore.ExhaustedError, match="output"):
         box.exec(["echo"], stdout=full)
 
 
 def test_writes_reads_and_copies_files(box, tmp_path):
-    box.files.write("/script", "#!/bin/sh\nmkdir /out; cp /in/* /out", executable=True)
+    box.files.write("/script", "#!/bin/sh\nmkdir /out; cp /in/* /out", mode=0o700)
     (tmp_path / "in").mkdir()
     (tmp_path / "in/file").write_bytes(b"\0\xff")
     box.files.copy_in(tmp_path / "in", "/")

@@ -44,7 +44,8 @@ class MemoryStorage {
             .read = Read,
             .write = writable ? Write : nullptr,
             .flush = Flush,
-            .release = [](void* self) { --Of(self).loans; }};
+            .release = [](void* self) { --Of(self).loans; },
+            .reserved = {}};
   }
 
   std::string bytes() {

@@ -1,6 +1,6 @@
 // `vmm exec` and `vmm cp`, which speak to a running guest's agent.
 #include "commands.h"
-#include "control/agent_route.h"
+#include "control/client.h"
 #include "sandbox/job.h"
 #include "sandbox/sandbox_flags.h"
 

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "support/c_api.h"
+#include "support/wiretap.h"
 
 namespace kvmcore {
 namespace {
@@ -106,6 +107,25 @@ TEST_F(CApi, AChildHasItsParentsLatestLimitAndOutlivesIt) {
   ASSERT_OK(Took(kvmcore_machine_counters(child.get(), &json)));
   EXPECT_THAT(TakeText(json), HasSubstr(std::to_string(17_MiB)));
   EXPECT_EQ(EndAfter(child, "r"), KVMCORE_END_REBOOT);
+}
+
+TEST_F(CApi, AFailedMoveSaysWhetherTheGuestMustBeTakenBack) {
+  const auto move_cut_at = [&](Wiretap::Kind kind) {
+    SocketPair source;
+    SocketPair target;
+    const Wiretap tap(std::move(source.other), std::move(target.other),
+                      Wiretap::At(kind, Wiretap::Action::kCut));
+    const std::jthread receiver([&] {
+      EXPECT_FALSE(
+          CMachine().Make({}, std::bind_front(kvmcore_machine_receive, target.one.get())).ok());
+    });
+    return Took(kvmcore_machine_migrate(machine_.get(), source.one.get(), nullptr));
+  };
+  ASSERT_OK(Boot(machine_));
+  EXPECT_THAT(move_cut_at(Wiretap::Kind::kReady), FailsInC(KVMCORE_FAILED));
+  EXPECT_THAT(move_cut_at(Wiretap::Kind::kGo), FailsInC(KVMCORE_HANDED_OVER));
+  ASSERT_OK(Took(kvmcore_machine_take_back(machine_.get())));
+  EXPECT_EQ(EndAfter(machine_, "r"), KVMCORE_END_REBOOT);
 }
 
 TEST_F(CApi, ASnapshotGoesThroughAStore) {

@@ -1,10 +1,9 @@
 // Disks, swap and pages that the caller supplies.
-#include <sys/socket.h>
-
 #include <future>
 
 #include "support/c_api.h"
 #include "support/scribe.h"
+#include "support/sockets.h"
 
 namespace kvmcore {
 namespace {
@@ -38,15 +37,12 @@ class OwnScribe : public CMachine {
 class CStorage : public testing::Test {
  protected:
   static absl::Status Move(OwnScribe& source, OwnScribe& target, COptions& targets) {
-    std::array<int, 2> ends{};
-    MustSucceed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
-    const Fd ours(ends[0]);
-    const Fd theirs(ends[1]);
+    const SocketPair line;
     auto sent = std::async(std::launch::async, [&] {
-      return Took(kvmcore_machine_migrate(source.get(), ours.get(), nullptr));
+      return Took(kvmcore_machine_migrate(source.get(), line.one.get(), nullptr));
     });
     absl::Status status =
-        target.Make(targets, std::bind_front(kvmcore_machine_receive, theirs.get()));
+        target.Make(targets, std::bind_front(kvmcore_machine_receive, line.other.get()));
     status.Update(sent.get());
     return status;
   }
@@ -122,6 +118,24 @@ TEST_F(CStorage, IsRefusedAndReleasedIfItCannotBeADisk) {
   EXPECT_THAT(guest_.Boot(COptions().AddStorage("disk", disk_.Lend(true), ",bad")),
               FailsWith("bad"));
   EXPECT_EQ(odd.loans + disk_.loans, 0);
+}
+
+TEST_F(CStorage, ServesOneMachineAtATimeAsSwap) {
+  MemoryStorage swap(std::string(32_MiB, '\0'));
+  ASSERT_OK(
+      guest_.Boot(COptions{{"memory-limit", "16M"}}.AddStorage("disk", disk_.Lend(false), ",ro")));
+  COptions options;
+  options.AddStorage("swap", swap.Lend(true));
+  std::array<kvmcore_machine*, 2> twins = {};
+  EXPECT_THAT(Took(kvmcore_machine_fork(guest_.get(), 2, options.get(), twins.data())),
+              FailsInC(KVMCORE_INVALID_ARGUMENT, "swap"));
+
+  OwnScribe first;
+  OwnScribe second;
+  ASSERT_OK(first.Make(options, guest_.Forking()));
+  EXPECT_THAT(second.Make(options, guest_.Forking()), FailsInC(KVMCORE_INVALID_ARGUMENT, "swap"));
+  first.Free();
+  EXPECT_OK(second.Make(options, guest_.Forking()));
 }
 
 TEST_F(CStorage, ADisksDescriptorServesAChildButIsNotSaved) {
