@@ -8,15 +8,17 @@ readonly patience=600 # In seconds.
 
 # open_terminal NAME HOST SCRIPT runs it in the background, until a line of it fails.
 open_terminal() {
-  local files=${work:?}/$1
+  local files=${work:?}/$1 input
   rm -f "$files".{in,out}
   mkfifo "$files.in"
   touch "$files.out"
+  exec {input}<>"$files.in" # Before we go on, since a pipe that nobody holds loses what is typed.
   (
     trap - ERR # `finish` judges the status.
     on "$2" bash -e -o pipefail -c "$3"
-  ) <>"$files.in" &>>"$files.out" &
+  ) <&"$input" {input}<&- &>>"$files.out" &
   shell_of[$1]=$!
+  exec {input}<&-
 }
 
 # start [HOST] begins that host's commands of the block under test.
