@@ -53,10 +53,10 @@ absl::Status WithoutExceptions(absl::FunctionRef<absl::Status()> work) try {
 
 }  // namespace
 
-kvmcore_error* Call(const char* function, std::initializer_list<const void*> needed,
+kvmcore_error* Call(const char* function, std::initializer_list<Needed> needed,
                     const kvmcore_options* options, absl::FunctionRef<absl::Status()> work) noexcept
     try {
-  const bool lacks_one = std::ranges::find(needed, nullptr) != needed.end();
+  const bool lacks_one = std::ranges::any_of(needed, &Needed::is_null);
   const absl::Status status = lacks_one ? InvalidArgument("{} was given a null pointer", function)
                                         : WithoutExceptions(work);
   if (status.ok()) return nullptr;

@@ -12,9 +12,17 @@
 
 namespace kvmcore::c {
 
+// An argument that must not be null.
+struct Needed {
+  template <typename Pointee>
+  Needed(Pointee* pointer) : is_null(pointer == nullptr) {}  // NOLINT(google-explicit-constructor)
+
+  bool is_null;
+};
+
 // Calls `work` unless one of `needed` is null, and turns its error or its exception into C's. If
 // `options` have been cancelled, that is taken for the cause of a failure.
-kvmcore_error* Call(const char* function, std::initializer_list<const void*> needed,
+kvmcore_error* Call(const char* function, std::initializer_list<Needed> needed,
                     const kvmcore_options* options,
                     absl::FunctionRef<absl::Status()> work) noexcept;
 

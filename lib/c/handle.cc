@@ -19,8 +19,7 @@ absl::Status CheckRuns(Guest& guest) {
 }  // namespace
 
 kvmcore_error* CallOnGuest(const char* function, kvmcore_machine* machine,
-                           std::initializer_list<const void*> needed,
-                           const kvmcore_options* options,
+                           std::initializer_list<Needed> needed, const kvmcore_options* options,
                            absl::FunctionRef<absl::Status(Guest&)> work) {
   if (machine == nullptr) return Call(function, {machine}, options, absl::OkStatus);
   return Call(function, needed, options, [&]() -> absl::Status {

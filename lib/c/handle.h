@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/mutex.h"
+#include "c/boundary.h"
 #include "c/guest.h"
 
 struct kvmcore_machine {  // NOLINT(readability-identifier-naming)
@@ -19,8 +20,7 @@ namespace kvmcore::c {
 // As `Call`, for work that needs the guest to be running. If it is not, or stops meanwhile, the
 // error says so and why, in the place of whatever else has gone wrong for that reason.
 kvmcore_error* CallOnGuest(const char* function, kvmcore_machine* machine,
-                           std::initializer_list<const void*> needed,
-                           const kvmcore_options* options,
+                           std::initializer_list<Needed> needed, const kvmcore_options* options,
                            absl::FunctionRef<absl::Status(Guest&)> work);
 
 }  // namespace kvmcore::c

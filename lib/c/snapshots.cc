@@ -25,7 +25,7 @@ struct PlaceInAStore {
 };
 
 // As `Call`, for a function whose only options are a store's.
-kvmcore_error* CallOnAStore(const char* function, std::initializer_list<const void*> needed,
+kvmcore_error* CallOnAStore(const char* function, std::initializer_list<Needed> needed,
                             const kvmcore_options* options,
                             absl::FunctionRef<absl::Status(const StoreOptions&)> work) {
   return Call(function, needed, options, [&]() -> absl::Status {

@@ -61,7 +61,7 @@ class VmmGuest final : public Guest {
 
   static GuestOr Start(std::vector<std::string> words, const Settings& settings) {
     ASSIGN_OR_RETURN(std::unique_ptr<VmmGuest> guest, Launch(std::move(words), settings));
-    const absl::Status ready = guest->process_->AwaitReady(settings.cancel);
+    absl::Status ready = guest->process_->AwaitReady(settings.cancel);
     if (ready.ok()) return guest;
 
     guest.reset();

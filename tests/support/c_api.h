@@ -145,7 +145,7 @@ class CMachine {
 
   absl::StatusOr<kvmcore_end> Wait(const COptions& options = {}) const {
     kvmcore_end end = KVMCORE_END_STOPPED;
-    const absl::Status status = Took(kvmcore_machine_wait(get(), options.get(), &end));
+    absl::Status status = Took(kvmcore_machine_wait(get(), options.get(), &end));
     if (!status.ok()) return status;
     return end;
   }
