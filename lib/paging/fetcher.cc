@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "base/status.h"
 
@@ -17,7 +16,6 @@ using enum PageState;
 constexpr size_t kMaxDemandReads = 128;
 constexpr size_t kMaxAheadReads = 3;
 constexpr uint64_t kMaxWindow = 8_MiB;
-constexpr uint64_t kMaxCopy = 128_KiB;  // Stays in the cache between the read and the copy.
 
 constexpr uint8_t kNewAge = 1;
 constexpr uint8_t kWarmAge = 3;  // For a page that has shown that it is in use.
@@ -144,7 +142,7 @@ uint64_t Fetcher::BringAbsent(PageRun run, Urgency urgency) {
 
   const bool is_whole_block = run.count == state_.pages.block_size();
   const Buffer huge = is_whole_block ? TakeHugeBuffer() : nullptr;
-  if (!huge) run.count = std::min(run.count, DivideUp(kMaxCopy, HostPageSize()));
+  if (!huge) run.count = std::min(run.count, ReadBuffers::kSize / HostPageSize());
 
   NoteAsked(run, urgency);
   if (source != nullptr) {
@@ -191,12 +189,9 @@ void Fetcher::Load(PageRun run, PageSource& source, Urgency urgency, const Buffe
   const bool is_huge = huge != nullptr;
   Buffer buffer = huge;
   if (!is_huge) {
-    buffer.reset(static_cast<std::byte*>(std::aligned_alloc(HostPageSize(), run.bytes())),
-                 std::free);
-  }
-  if (!buffer) {
-    state_.Check(ResourceExhausted("out of memory"));
-    return;
+    absl::StatusOr<Buffer> taken = read_buffers_.Take(run.bytes());
+    if (!state_.Check(taken.status())) return;
+    buffer = *std::move(taken);
   }
 
   // Back on this thread, once the read has ended. Installing the pages wakes whoever waits for

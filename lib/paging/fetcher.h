@@ -12,6 +12,7 @@
 #include "paging/evictor.h"
 #include "paging/pager_state.h"
 #include "paging/read_ahead.h"
+#include "paging/read_buffers.h"
 #include "paging/thrash_watch.h"
 
 namespace kvmcore {
@@ -71,6 +72,7 @@ class Fetcher {
   ReadAhead read_ahead_;
   const HostMemory huge_buffers_;
   std::vector<std::byte*> free_huge_buffers_;
+  ReadBuffers read_buffers_;
   FaultClock clock_;
   ThrashWatch thrash_watch_;
   std::map<uint64_t, FaultClock::Time> faults_;  // The pages that someone is waiting for.
