@@ -26,10 +26,14 @@ absl::Status PageSender::Send(uint32_t image, const Window& window, const FrameM
       .image = image, .offset = window.offset, .data = window.frames, .zeros = zeros};
   const Iovecs frames = BuffersOf(window.buffer, window.frames);
   const Plan plan = PlanFor(TotalSize(frames));
-  if (plan == Plan::kSample) Compress(Slice(frames, 0, kSampleSize));
-  if (plan != Plan::kCompress) return SendAndTime(header, frames);
+  if (plan == Plan::kSend) return SendAndTime(header, frames);
 
-  std::vector<std::byte> compressed = Compress(frames);
+  ASSIGN_OR_RETURN(const WindowBuffers::Buffer room, buffers_.Take());
+  if (plan == Plan::kSample) {
+    RETURN_IF_ERROR(Compress(Slice(frames, 0, kSampleSize), *room).status());
+    return SendAndTime(header, frames);
+  }
+  ASSIGN_OR_RETURN(const std::span<std::byte> compressed, Compress(frames, *room));
   if (compressed.empty()) return SendAndTime(header, frames);
   header.codec = snapshot::Codec::kZstd;
   return SendAndTime(header, BufferOf(compressed));
@@ -43,18 +47,18 @@ PageSender::Plan PageSender::PlanFor(uint64_t bytes) {
 }
 
 // The frames are copied first, since the guest may be writing them.
-std::vector<std::byte> PageSender::Compress(std::span<const iovec> frames) {
+absl::StatusOr<std::span<std::byte>> PageSender::Compress(std::span<const iovec> frames,
+                                                          std::span<std::byte> room) {
   const Clock::time_point start = Clock::now();
-  std::vector<std::byte> data;
-  data.reserve(TotalSize(frames));
-  for (const iovec& run : frames) data.insert(data.end(), BytesIn(run).begin(), BytesIn(run).end());
-  std::vector<std::byte> compressed(data.size());
-  const size_t size = snapshot::CompressHarder(data, compressed).size();
-  compressed.resize(size < data.size() ? size : 0);
+  ASSIGN_OR_RETURN(const WindowBuffers::Buffer copy, buffers_.Take());
+  const auto data = std::span(*copy).first(TotalSize(frames));
+  auto end = data.begin();
+  for (const iovec& run : frames) end = std::ranges::copy(BytesIn(run), end).out;
+  const size_t size = snapshot::CompressHarder(data, room).size();
 
   const MutexLock lock(mutex_);
   choice_.NoteCompressed(data.size(), size, Clock::now() - start);
-  return compressed;
+  return room.first(size < data.size() ? size : 0);
 }
 
 absl::Status PageSender::SendAndTime(PagesHeader header, Iovecs body) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "base/window_buffers.h"
 #include "migration/channel.h"
 #include "migration/compression_choice.h"
 #include "migration/status_board.h"
@@ -25,12 +26,14 @@ class PageSender {
   enum class Plan : uint8_t { kSend, kSample, kCompress };
 
   Plan PlanFor(uint64_t bytes);
-  // Nothing if they do not shrink.
-  std::vector<std::byte> Compress(std::span<const iovec> frames);
+  // Returns the part of `room` that it filled: none if they do not shrink.
+  absl::StatusOr<std::span<std::byte>> Compress(std::span<const iovec> frames,
+                                                std::span<std::byte> room);
   absl::Status SendAndTime(PagesHeader header, Iovecs body);
 
   Channel& channel_;
   StatusBoard& board_;
+  WindowBuffers buffers_;
   std::mutex turn_;  // So that waiting for another thread does not count as the link's time.
   Mutex mutex_;
   CompressionChoice choice_ ABSL_GUARDED_BY(mutex_);

@@ -1,6 +1,7 @@
 #include "machine/ram/ram_image.h"
 
 #include "base/mutex.h"
+#include "base/window_buffers.h"
 #include "snapshot/sweep.h"
 
 namespace kvmcore {
@@ -106,8 +107,9 @@ absl::StatusOr<std::vector<Extent>> RamImage::ChangedSince(
   ASSIGN_OR_RETURN(std::vector<Extent> touched,
                    Select(Intersection(plugged_, in_either), unshared));
   const std::vector<Extent> unplugged = Intersection(Complement(plugged_, size()), in_either);
+  WindowBuffers buffers;
   const auto compare = [&](Window& now) -> absl::StatusOr<FrameMask> {
-    const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kWindowSize>>();
+    ASSIGN_OR_RETURN(const WindowBuffers::Buffer buffer, buffers.Take());
     Window before = {.offset = now.offset, .frames = now.frames, .buffer = buffer->data()};
     RETURN_IF_ERROR(ReadWindow(now));
     RETURN_IF_ERROR(origin.ReadWindow(before));
