@@ -27,6 +27,7 @@ class Vmms final : public Monitors {
     std::vector<std::string> receive = {"receive", "--listen", door()};
     if (way == Way::kAsAClone) {
       MustRun({VmmPath(), "ctl", "--api-sock", socket_, "snapshot", Path("saved")});
+      source.reset();  // The clone listens on the same socket.
       source = std::make_unique<Host>(Command({"restore", Path("saved"), "--api-sock", socket_}));
       source->Ask('r');
       receive.insert(receive.end(), {"--snapshot", Path("saved")});
