@@ -33,7 +33,7 @@ void GrowUseAndShrink(uint64_t mebibytes, std::vector<std::string> flags) {
   vmm.Ctl({"stop"});
   const Outcome outcome = vmm.process.Wait();
   EXPECT_THAT(outcome.out, HasSubstr(" 0 wrong"));
-  EXPECT_EQ(outcome.err, "");
+  EXPECT_THAT(outcome.err, WarnsOfNothingButThrashing());
 }
 
 TEST(LinuxHotplug, LongGrowsByAGibibyteAndGivesItBack) { GrowUseAndShrink(1024, {}); }

@@ -31,7 +31,7 @@ struct LinuxNet : testing::Test {
   void ExpectCleanEnd(Process& vmm) const {
     const Outcome outcome = vmm.Wait();
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_EQ(outcome.err, "");
+    EXPECT_THAT(outcome.err, WarnsOfNothingButThrashing());
     EXPECT_THAT(outcome.out, Not(testing::ContainsRegex("<[0-4]>")));
     for (const std::string& line : expected) EXPECT_THAT(outcome.out, HasSubstr(line));
   }

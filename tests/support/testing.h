@@ -47,6 +47,12 @@ inline auto FailsAs(Code code, const std::string& fact = "") {
   return AllOf(HasCode(code), FailsWith(fact));
 }
 
+// For the standard error of a `vmm` with a memory limit. Whether its guest thrashes depends on how
+// busy the host is, so that warning alone may be there.
+inline auto WarnsOfNothingButThrashing() {
+  return testing::MatchesRegex("(vmm: warning: [^\n]*thrashing[^\n]*\n)?");
+}
+
 #define EXPECT_OK(result) EXPECT_EQ(::kvmcore::StatusOf(result), absl::OkStatus())
 #define ASSERT_OK(result) ASSERT_EQ(::kvmcore::StatusOf(result), absl::OkStatus())
 
