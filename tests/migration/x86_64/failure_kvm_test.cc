@@ -110,7 +110,8 @@ void ExpectExactlyOneCopy(MigrateOptions options, Action action) {
     } else {
       move.ExpectOnlyTheSourceRuns();
     }
-    EXPECT_TRUE(Eventually([&] { return move.tap->has_interfered(); }));
+    EXPECT_TRUE(Eventually([&] { return move.tap->has_interfered(); }))
+        << "the move ended without that message: " << move.result;
   }
   EXPECT_THAT(outcomes, testing::Each(testing::Ge(2)));
 }
