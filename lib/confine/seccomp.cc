@@ -92,8 +92,13 @@ absl::Status InstallFilter(const Permissions& permissions) {
   RETURN_IF_ERROR(set(SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
   RETURN_IF_ERROR(set(SCMP_FLTATR_CTL_TSYNC, 1));     // Every thread gets the filter.
   RETURN_IF_ERROR(set(SCMP_FLTATR_API_SYSRAWRC, 1));  // We get the kernel's own error numbers.
-  // The kernel caches the answer for calls with no condition, and this is the commonest other.
-  RETURN_IF_ERROR(Checked(seccomp_syscall_priority(filter, SCMP_SYS(ioctl), 255)));
+
+  // The kernel caches the answer for calls with no condition, and this is the commonest other. On
+  // arm64, a filter stops every call if libseccomp is told to put first one that has no rule.
+  constexpr int kCommonest = SCMP_SYS(ioctl);
+  if (std::ranges::count(permissions.calls(), kCommonest, &CallRule::call) != 0) {
+    RETURN_IF_ERROR(Checked(seccomp_syscall_priority(filter, kCommonest, 255)));
+  }
   return Checked(seccomp_load(filter));
 }
 
