@@ -133,7 +133,9 @@ TEST_F(AgentCommand, ATimeoutKillsItsWholeGroup) {
   const CommandResult result = Run(command);
   EXPECT_TRUE(result.end.timed_out);
   EXPECT_EQ(result.end.status, 128 + SIGKILL);
-  EXPECT_TRUE(Eventually([&] { return ProcessBytes(std::stoi(result.output), "VmSize") == 0; }));
+  // A process that has ended has no program, whether or not it has been reaped.
+  const std::string program = fmt::format("/proc/{}/exe", std::stoi(result.output));
+  EXPECT_TRUE(Eventually([&] { return access(program.c_str(), F_OK) != 0; }));
   EXPECT_FALSE(Run({.arguments = {"true"}, .timeout = 5min}).end.timed_out);
 }
 
