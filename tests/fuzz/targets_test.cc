@@ -16,7 +16,9 @@ TEST(FuzzTargets, ReplayTheirCorpus) {
     for (const auto& file : std::filesystem::directory_iterator(corpus.path() / target.name)) {
       EXPECT_NO_THROW(taken += target.run(Input(ReadFile(file)))) << file;
     }
-    EXPECT_GT(taken, 0) << target.name;
+    // The corpus's migrations are of an x86-64 guest, which an arm64 target must refuse.
+    const bool is_foreign = kOnArm64 && std::string_view(target.name) == "migration";
+    EXPECT_EQ(taken == 0, is_foreign) << target.name << " took " << taken;
   }
 }
 
