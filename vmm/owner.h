@@ -4,8 +4,14 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <string>
 #include <tuple>
+#include <vector>
 
+#include <absl/strings/str_split.h>
+
+#include "base/file.h"
+#include "base/status.h"
 #include "control/owner_line.h"
 
 namespace vmm {
@@ -21,6 +27,15 @@ class Owner {
     return owner;
   }
 
+  // Call it once, and only for --owners-env.
+  static absl::StatusOr<std::vector<std::string>> TakeVariables() {
+    const kvmcore::Fd file(kvmcore::control::kOwnersVariables);
+    ASSIGN_OR_RETURN(const std::string text,
+                     kvmcore::ReadWholeFile("the list of variables",
+                                            kvmcore::PathOfDescriptor(file.get()), kMaxVariables));
+    return absl::StrSplit(text, '\0', absl::SkipEmpty());
+  }
+
   int line() const { return line_; }  // Negative if there is none.
 
   void Tell(const Report& report) const {
@@ -28,6 +43,8 @@ class Owner {
   }
 
  private:
+  static constexpr uint64_t kMaxVariables = 4 << 20;  // In bytes, as for any command.
+
   int line_ = -1;
 };
 

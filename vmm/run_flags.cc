@@ -31,6 +31,7 @@ struct HostSide {
   LogFlags log;
   std::optional<Detached> detached;
   Owner owner;
+  bool has_owners_env = false;
 };
 
 void AddHostSide(CLI::App& run, HostSide& host, const char* socket_flag = "--api-sock") {
@@ -92,9 +93,14 @@ absl::Status BootGuest(kvmcore::Control& control) {
   return machine.ok() ? control.Start(*std::move(machine)) : machine.status();
 }
 
-int BootSandbox(HostSide& host, const RootFlags& root, const CommandFlags& command) {
+int BootSandbox(HostSide& host, const RootFlags& root, CommandFlags command) {
   if (host.options.restartable) throw CLI::ExcludesError("--root", "--on-reboot restart");
-  auto run = SandboxRun::ToBoot(root, command, host.options);
+  if (host.has_owners_env) {
+    absl::StatusOr<std::vector<std::string>> variables = Owner::TakeVariables();
+    if (!variables.ok()) return host.FailToStart(variables.status());
+    command.command.environment = *std::move(variables);
+  }
+  auto run = SandboxRun::ToBoot(root, std::move(command), host.options);
   return run.ok() ? host.Run(BootGuest, *std::move(run)) : host.FailToStart(run.status());
 }
 
@@ -180,6 +186,7 @@ void AddRun(CLI::App& app, const CommandWords& words, int& status) {
   const auto command = std::make_shared<CommandFlags>();
   CLI::Option* image = AddRootFlags(run, *root);
   for (CLI::Option* option : AddCommandFlags(run, *command)) option->needs(image);
+  run.add_flag("--owners-env", host->has_owners_env)->group("");
   run.callback([=, &status] {
     command->command.arguments = words;
     if (image->count() != 0) {

@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<std::string>> FlagsFor(const std::vector<Option>& opt
   for (const Option& option : options) {
     if (option.descriptor) return NeedsThisProcess("a descriptor for " + option.name);
     if (option.storage) return NeedsThisProcess("storage for " + option.name);
-    if (option.name == "vmm" || option.name == "api-sock") continue;
+    if (option.name == "vmm" || option.name == "api-sock" || option.name == "env") continue;
     // Joined to its name, a value cannot be taken for a flag. An empty one cannot be joined.
     flags.push_back("--" + option.name + (option.value.empty() ? "" : "=" + option.value));
     if (option.value.empty() && !option.is_a_flag) flags.emplace_back();
@@ -53,9 +53,10 @@ class VmmGuest final : public Guest {
     ASSIGN_OR_RETURN(const std::vector<std::string> flags, FlagsFor(settings.options));
     ASSIGN_OR_RETURN(const std::filesystem::path socket, PlaceForTheSocket(settings));
     words.insert(words.begin(), settings.vmm);
-    words.insert(words.end(), {socket.native(), "--owned"});
+    words.push_back(socket.native());
     words.insert(words.end(), flags.begin(), flags.end());
-    ASSIGN_OR_RETURN(std::unique_ptr<VmmProcess> process, VmmProcess::Start(std::move(words)));
+    ASSIGN_OR_RETURN(std::unique_ptr<VmmProcess> process,
+                     VmmProcess::Start(std::move(words), settings.sandbox.environment));
     return std::make_unique<VmmGuest>(std::move(process), socket);
   }
 

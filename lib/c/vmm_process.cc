@@ -14,6 +14,7 @@
 #include "base/spawn.h"
 #include "c/waits.h"
 #include "control/owner_line.h"
+#include "sandbox/gather.h"
 
 namespace kvmcore::c {
 namespace {
@@ -22,9 +23,20 @@ using control::OwnerReport;
 
 constexpr std::chrono::seconds kTimeToEnd(5);  // It gives itself two.
 
+absl::StatusOr<Fd> FileOfVariables(const std::vector<std::string>& variables) {
+  std::string text;
+  for (const std::string& variable : variables) text += variable + '\0';
+  return sandbox::FileHolding(text);
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<VmmProcess>> VmmProcess::Start(std::vector<std::string> command) {
+absl::StatusOr<std::unique_ptr<VmmProcess>> VmmProcess::Start(
+    std::vector<std::string> command, const std::vector<std::string>& variables) {
+  command.emplace_back("--owned");
+  if (!variables.empty()) command.emplace_back("--owners-env");
+  ASSIGN_OR_RETURN(const Fd file_of_variables, FileOfVariables(variables));
+
   std::array<int, 2> ends{};
   Fd log(memfd_create("kvmcore-vmm", MFD_CLOEXEC));
   if (!log || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -34,10 +46,11 @@ absl::StatusOr<std::unique_ptr<VmmProcess>> VmmProcess::Start(std::vector<std::s
   Fd theirs(ends[1]);
 
   const std::string program = Quote(command[0]);
-  static_assert(control::kOwnerLine == 3);
-  const SpawnRequest request = {.command = std::move(command),
-                                .descriptors = {-1, -1, log.get(), theirs.get()},
-                                .stands_apart = true};
+  static_assert(control::kOwnerLine == 3 && control::kOwnersVariables == 4);
+  SpawnRequest request = {.command = std::move(command),
+                          .descriptors = {-1, -1, log.get(), theirs.get()},
+                          .stands_apart = true};
+  if (file_of_variables) request.descriptors.push_back(file_of_variables.get());
   pid_t pid = 0;
   if (const int error = Spawn(request, pid)) return ErrnoStatus(error, "cannot run " + program);
 

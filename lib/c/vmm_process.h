@@ -16,8 +16,9 @@ namespace kvmcore::c {
 
 class VmmProcess {
  public:
-  // `command` has --owned among its flags.
-  static absl::StatusOr<std::unique_ptr<VmmProcess>> Start(std::vector<std::string> command);
+  // `variables` are for the sandbox that `command` boots, if it boots one.
+  static absl::StatusOr<std::unique_ptr<VmmProcess>> Start(
+      std::vector<std::string> command, const std::vector<std::string>& variables);
   // Waits for it to end, and kills it if it takes too long.
   ~VmmProcess();
 

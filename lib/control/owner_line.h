@@ -13,6 +13,9 @@
 namespace kvmcore::control {
 
 inline constexpr int kOwnerLine = 3;  // Its number in the `vmm`. It carries whole messages.
+// With --owners-env, this is a file of a sandbox's variables, each ended by a zero byte. They may
+// be secrets, and any user can read a command line.
+inline constexpr int kOwnersVariables = 4;
 
 struct OwnerReport {
   enum class Kind : uint8_t { kReady, kEnded, kFailed };

@@ -37,6 +37,12 @@ def test_runs_commands(box):
     assert box.exec("echo oops >&2; exit 3") == kvmcore.Result(3, b"", b"oops\n")
 
 
+def test_variables_stand_on_no_command_line(box, in_process):
+    lines = [Path(f"/proc/{child}/cmdline").read_bytes() for child in children()]
+    assert in_process or any(b"--hostname=first" in line for line in lines)
+    assert not any(b"WHO" in line for line in lines)
+
+
 def test_a_commands_errors_name_the_cause(box):
     with pytest.raises(kvmcore.CommandError, match=r"exited with 3.*oops"):
         box.exec("echo oops >&2; exit 3", check=True)
