@@ -60,19 +60,28 @@ class Attendant {
 
  private:
   void Tell(Kind kind, std::string_view body) try {
-    if (line_) line_->Queue(kind, body);
+    if (host_listens_) line_->Queue(kind, body);
   } catch (const wire::Error&) {
-    LoseTheHost();
+    host_listens_ = false;
   }
+
+  void Flush() try {
+    if (host_listens_) line_->Flush();
+  } catch (const wire::Error&) {
+    host_listens_ = false;
+  }
+
+  bool IsBackedUp() const { return host_listens_ && line_->has_queued(); }
 
   void LoseTheHost() {
     line_.reset();
+    host_listens_ = false;
     input_has_ended_ = true;
   }
 
   // Output is read only while the host keeps up with it.
   void Turn() {
-    const bool is_backed_up = line_ && line_->has_queued();
+    const bool is_backed_up = IsBackedUp();
     const auto wanted = [](bool is_wanted, int fd, int16_t events) {
       return pollfd{.fd = is_wanted ? fd : -1, .events = events, .revents = 0};
     };
@@ -95,11 +104,11 @@ class Attendant {
     if (exit.revents != 0) CheckForEnd();
     if (host.revents != 0) HearTheHost();
     if (host.revents != 0 || room.revents != 0) PassInput();
-    if (has_ended_ && line_ && !line_->has_queued()) LoseTheHost();
+    if (has_ended_ && !IsBackedUp()) LoseTheHost();
   }
 
   void HearTheHost() {
-    if (line_) line_->Flush();
+    Flush();
     while (const std::optional<wire::Frame> frame = line_ ? line_->TryToReceive() : std::nullopt) {
       const auto number = [&](const char* key) { return frame->fields().Number(key).value_or(0); };
       if (frame->kind == Kind::kInput) TakeInput(frame->body);
@@ -206,6 +215,8 @@ class Attendant {
   Fd timer_;
   Child child_;
   std::optional<wire::Line> line_;
+  // A host that has hung up is still heard to the end, since its last word may be a signal.
+  bool host_listens_ = true;
   const std::unique_ptr<Buffer> buffer_ = std::make_unique_for_overwrite<Buffer>();
 
   std::deque<std::string> input_;  // What the command has yet to take.

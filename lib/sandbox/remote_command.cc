@@ -16,6 +16,8 @@ using wire::Kind;
 
 // The guest keeps a command's time. We wait this much longer, in case it does not.
 constexpr std::chrono::seconds kTimeoutGrace(10);
+// The agent always reads on, so only a guest that is paused or broken takes this long.
+constexpr std::chrono::seconds kTimeToSendAKill(1);
 
 Fields RequestFor(const Command& command) {
   Fields request = NewRequest();
@@ -59,6 +61,7 @@ class RemoteCommand final : public RunningCommand {
 
   void Signal(int signal) override {
     TellFromAnyThread(Kind::kSignal, Fields().Add("signal", signal));
+    if (signal == SIGKILL) FlushForAWhile();  // The caller may hang up next.
   }
   void Resize(TerminalSize size) override {
     TellFromAnyThread(Kind::kResize, Fields().Add("rows", size.rows).Add("columns", size.columns));
@@ -86,6 +89,13 @@ class RemoteCommand final : public RunningCommand {
   } catch (const wire::Error&) {
     can_send_ = false;
     return false;
+  }
+
+  void FlushForAWhile() {
+    const Clock::time_point deadline = DeadlineAfter(kTimeToSendAKill);
+    std::array<pollfd, 1> room = {{{line_.fd(), POLLOUT, 0}}};
+    while (Flush() && AwaitGuest(room, deadline, /*stopped=*/-1).ok()) {
+    }
   }
 
   absl::Status Turn() {
@@ -192,8 +202,13 @@ absl::StatusOr<std::unique_ptr<RunningCommand>> StartRemoteCommand(Fd socket,
                                                                    int stopped) {
   RETURN_IF_ERROR(CheckEnvironment(command.environment));
   auto remote = std::make_unique<RemoteCommand>(std::move(socket), deadline, stopped);
-  RETURN_IF_ERROR(Catching([&] { return remote->Start(command); }));
-  return remote;
+  const absl::Status started = Catching([&] { return remote->Start(command); });
+  if (started.ok()) return remote;
+
+  // The request may still arrive, and nobody would attend its command.
+  const bool was_given_up = absl::IsAborted(started) || absl::IsDeadlineExceeded(started);
+  if (was_given_up) remote->Signal(SIGKILL);
+  return started;
 }
 
 }  // namespace kvmcore::sandbox

@@ -1,9 +1,14 @@
 // Commands through the agent, which here runs on the host.
+#include <sys/socket.h>
+
 #include <csignal>
 #include <future>
 #include <random>
 
+#include "base/await.h"
+#include "base/event.h"
 #include "machine/vsock_call.h"
+#include "sandbox/remote_command.h"
 #include "sandbox/wire/failure.h"
 #include "support/host_agent.h"
 #include "support/pipe.h"
@@ -20,6 +25,9 @@ Command Shell(const std::string& script) { return {.arguments = {"sh", "-c", scr
 std::function<bool(std::string_view)> AppendTo(std::string& text) {
   return [&text](std::string_view more) { return !text.append(more).empty(); };
 }
+
+// A process that has ended has no program, whether or not it has been reaped.
+bool HasEnded(pid_t pid) { return access(fmt::format("/proc/{}/exe", pid).c_str(), F_OK) != 0; }
 
 class AgentCommand : public testing::Test {
  protected:
@@ -133,9 +141,7 @@ TEST_F(AgentCommand, ATimeoutKillsItsWholeGroup) {
   const CommandResult result = Run(command);
   EXPECT_TRUE(result.end.timed_out);
   EXPECT_EQ(result.end.status, 128 + SIGKILL);
-  // A process that has ended has no program, whether or not it has been reaped.
-  const std::string program = fmt::format("/proc/{}/exe", std::stoi(result.output));
-  EXPECT_TRUE(Eventually([&] { return access(program.c_str(), F_OK) != 0; }));
+  EXPECT_TRUE(Eventually([&] { return HasEnded(std::stoi(result.output)); }));
   EXPECT_FALSE(Run({.arguments = {"true"}, .timeout = 5min}).end.timed_out);
 }
 
@@ -150,6 +156,21 @@ TEST_F(AgentCommand, ItEndsBeforeWhatItLeftInTheBackground) {
 TEST_F(AgentCommand, ItLivesOnWithoutItsConnection) {
   Start(Shell("cat; head -c 8M /dev/zero && touch " + PathOf("done"))).reset();
   EXPECT_TRUE(Appears("done"));
+}
+
+TEST_F(AgentCommand, AKillJustBeforeHangingUpReachesOneThatIsWriting) {
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const std::string name = fmt::format("pid{}", attempt);
+    auto running = Start(Shell(fmt::format("echo $$ >{0}~; mv {0}~ {0}; exec yes", PathOf(name))));
+    ASSERT_TRUE(Appears(name));
+    Dawdle();
+    running->Signal(SIGKILL);
+    running.reset();
+    const pid_t pid = std::stoi(ReadFile(PathOf(name)));
+    const bool has_ended = Eventually([&] { return HasEnded(pid); });
+    if (!has_ended) kill(pid, SIGKILL);
+    ASSERT_TRUE(has_ended);
+  }
 }
 
 TEST_F(AgentCommand, ATerminalHasItsSizeAndItsKeys) {
@@ -189,6 +210,51 @@ TEST_F(AgentCommand, AnotherVersionIsRefused) {
   const wire::Frame answer = line.Receive();
   EXPECT_EQ(answer.kind, wire::Kind::kFailed);
   EXPECT_THAT(answer.fields().Text("message"), HasSubstr("version 1"));
+}
+
+// The test stands in for an agent that is slow to read.
+class SlowAgent : public testing::Test {
+ protected:
+  SlowAgent() {
+    std::array<int, 2> ends{};
+    MustSucceed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+    host_ = Fd(ends[0]);
+    agent_.emplace(Fd(ends[1]));
+  }
+  absl::StatusOr<std::unique_ptr<RunningCommand>> Start() {
+    return StartRemoteCommand(std::move(host_), {.arguments = {"cat"}}, DeadlineAfter(1min),
+                              cancelled_.fd());
+  }
+  // It throws if the line ends first.
+  int64_t NextSignal() {
+    wire::Frame frame = agent_->Receive();
+    while (frame.kind != wire::Kind::kSignal) frame = agent_->Receive();
+    return frame.fields().Number("signal").value_or(0);
+  }
+
+  Fd host_;
+  std::optional<wire::Line> agent_;
+  const Event cancelled_;
+};
+
+TEST_F(SlowAgent, HearsAKillThatWasQueuedBehindInput) {
+  agent_->Send(wire::Kind::kAccepted);
+  auto running = Must(Start());
+  const Fd endless(open("/dev/zero", O_RDONLY | O_CLOEXEC));
+  cancelled_.Signal();  // It takes effect once the socket is full.
+  ASSERT_THAT(running->Wait({.input = endless.get()}), HasCode(Code::kAborted));
+  const std::jthread leaver([&] {
+    running->Signal(SIGKILL);
+    running.reset();
+  });
+  Dawdle();
+  EXPECT_EQ(NextSignal(), SIGKILL);
+}
+
+TEST_F(SlowAgent, IsToldToKillACommandWhoseStartWasCancelled) {
+  cancelled_.Signal();
+  EXPECT_THAT(Start(), HasCode(Code::kAborted));
+  EXPECT_EQ(NextSignal(), SIGKILL);
 }
 
 TEST(LyingAgent, CannotMakeACommandMisbehave) {

@@ -58,7 +58,8 @@ class RunningCommand {
   // Call it once. It returns when the command ends, whatever that has left in the background.
   virtual absl::StatusOr<CommandEnd> Wait(const CommandStreams& streams) = 0;
 
-  // Any thread may call these two. A signal goes to the command's process group.
+  // Any thread may call these two. A signal goes to the command's process group. SIGKILL may
+  // wait for up to a second, so that it is sent even if this is destroyed next.
   virtual void Signal(int signal) = 0;
   virtual void Resize(TerminalSize size) = 0;
 };
