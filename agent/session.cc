@@ -31,7 +31,8 @@ void CopyIn(wire::Line& line, const Fields& request) {
   ReceiveTree(line, {.path = request.Text("path"),
                      .top_name = request.Text("name"),
                      .owner = account.user,
-                     .group = account.group});
+                     .group = account.group,
+                     .file_mode = request.Number("mode")});
 }
 
 void Serve(wire::Line& line, const Shared& shared) {

@@ -33,7 +33,8 @@ class LocalGuest final : public Guest {
 
   static GuestOr StartClone(std::shared_ptr<Surroundings> surroundings, const Snapshot& snapshot,
                             const MachineConfig& config, const Settings& settings) {
-    const CloneIdentity& identity = settings.identity;
+    CloneIdentity identity = settings.identity;
+    if (settings.has_random_mac) identity.mac = sandbox::RandomMacAddress();
     if (identity.mac || !identity.hostname.empty()) {
       RETURN_IF_ERROR(sandbox::CheckIdentity(identity, config));
     }

@@ -59,6 +59,9 @@ kvmcore_error* kvmcore_machine_fork(kvmcore_machine* parent, size_t count,
     if (count > 1 && settings.machine().swap) {
       return InvalidArgument("children cannot share a swap of your own; fork them one at a time");
     }
+    if (count > 1 && !settings.api_socket.empty()) {
+      return InvalidArgument("children cannot share an api-sock; fork them one at a time");
+    }
     ASSIGN_OR_RETURN(Guest::Children guests, guest.Fork(count, settings));
 
     std::vector<std::unique_ptr<kvmcore_machine>> handles;

@@ -101,10 +101,12 @@ void ReadSandbox(OptionReader& reader, SandboxConfig& config) {
   }
 }
 
-void ReadIdentity(OptionReader& reader, CloneIdentity& identity) {
+void ReadIdentity(OptionReader& reader, Settings& settings) {
+  CloneIdentity& identity = settings.identity;
   identity.hostname = reader.Text("hostname").value_or("");
   const std::optional<std::string> text = reader.Text("mac");
-  if (!text) return;
+  settings.has_random_mac = text == "random";
+  if (!text || settings.has_random_mac) return;
   const absl::StatusOr<MacAddress> mac = ParseMacAddress(*text);
   reader.Fail("mac", mac.status());
   if (mac.ok()) identity.mac = *mac;
@@ -121,7 +123,7 @@ absl::StatusOr<Settings> Settings::Read(OptionReader& reader, Origin origin) {
   if (origin == Origin::kBoot && !settings.sandbox.root.empty())
     ReadSandbox(reader, settings.sandbox);
   if (origin == Origin::kRestore || origin == Origin::kFork)
-    ReadIdentity(reader, settings.identity);
+    ReadIdentity(reader, settings);
   if (origin == Origin::kRestore || origin == Origin::kArrival)
     settings.store = ReadStoreOptions(reader);
   if (origin == Origin::kRestore) {

@@ -18,6 +18,7 @@ struct Settings {
 
   SandboxConfig sandbox;  // With no root, only its machine counts.
   CloneIdentity identity;
+  bool has_random_mac = false;  // Each child of a fork draws its own.
   RestoreOptions restore;
   StoreOptions store;
   std::shared_ptr<const Fd> console;

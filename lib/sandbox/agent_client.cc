@@ -1,5 +1,7 @@
 #include "sandbox/agent_client.h"
 
+#include <sys/random.h>
+
 #include <thread>
 
 #include <absl/functional/function_ref.h>
@@ -68,6 +70,13 @@ absl::StatusOr<std::string> ReceiveFile(wire::Line& line, const std::string& nam
 }  // namespace
 
 bool HasAgent(const MachineConfig& config) { return config.vsock && config.vsock->has_agent; }
+
+MacAddress RandomMacAddress() {
+  MacAddress mac{};
+  std::ignore = getrandom(mac.data(), mac.size(), 0);
+  mac[0] = 0x02;
+  return mac;
+}
 
 absl::Status CheckHostName(const std::string& name) {
   const auto is_allowed = [](char c) {
@@ -184,7 +193,7 @@ absl::Status AgentClient::WriteFile(const std::string& guest, std::string_view b
   ASSIGN_OR_RETURN(Fd socket, Connect(DeadlineAfter(kAgentPatience)));
   return Catching([&] {
     wire::Line line = PatientLine(std::move(socket), stopped_);
-    Begin(line, Kind::kCopyIn, Fields().Add("path", parent).Add("name", name));
+    Begin(line, Kind::kCopyIn, Fields().Add("path", parent).Add("name", name).Add("mode", mode));
     SendAndExpectDone(line, [&] { SendFile(line, bytes, mode); });
     return absl::OkStatus();
   });

@@ -47,6 +47,9 @@ class AgentClient {
   int stopped_;
 };
 
+// One that is locally administered, and of one card.
+MacAddress RandomMacAddress();
+
 absl::Status CheckHostName(const std::string& name);
 // Whether a clone with that configuration can take it.
 absl::Status CheckIdentity(const CloneIdentity& identity, const MachineConfig& config);

@@ -46,6 +46,13 @@ auto Catching(const Talk& talk) -> std::invoke_result_t<Talk> try {
     case EINVAL:
     case E2BIG:
       return absl::InvalidArgumentError(error.what());
+    case EDQUOT:
+    case EFBIG:
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM:
+    case ENOSPC:
+      return absl::ResourceExhaustedError(error.what());
     case ECONNRESET:
       return absl::UnavailableError("the connection to the guest has ended");
     default:

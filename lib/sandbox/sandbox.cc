@@ -45,6 +45,21 @@ class AgentSandbox final : public Sandbox {
   const sandbox::ImageConfig image_;
 };
 
+// This is the only copy of the guest, and is worth more than its name or its clock.
+absl::StatusOr<std::unique_ptr<Sandbox>> AdoptArrival(std::unique_ptr<Machine> machine,
+                                                      const CloneIdentity& identity) {
+  const MachineConfig config = machine->config();
+  ASSIGN_OR_RETURN(auto started, AgentSandbox::Start(std::move(machine)));
+  started->machine().Resume();  // One that was moved while it was paused could not answer.
+  absl::Status greeted = sandbox::CheckIdentity(identity, config);
+  if (sandbox::HasAgent(config)) {
+    const CloneIdentity allowed = greeted.ok() ? identity : CloneIdentity();
+    greeted.Update(started->agent().GreetClone(allowed, /*has_only_moved=*/true));
+  }
+  if (!greeted.ok() && config.on_warning) config.on_warning(greeted);
+  return started;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Create(const SandboxConfig& config) {
@@ -57,11 +72,11 @@ absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Create(const SandboxConfig& co
 
 absl::StatusOr<std::unique_ptr<Sandbox>> Sandbox::Adopt(std::unique_ptr<Machine> machine,
                                                         const CloneIdentity& identity) {
+  if (machine->migration().is_incoming) return AdoptArrival(std::move(machine), identity);
   RETURN_IF_ERROR(sandbox::CheckIdentity(identity, machine->config()));
-  const bool has_only_moved = machine->migration().is_incoming;
   ASSIGN_OR_RETURN(auto started, AgentSandbox::Start(std::move(machine)));
-  started->machine().Resume();  // One that was moved while it was paused could not answer.
-  RETURN_IF_ERROR(started->agent().GreetClone(identity, has_only_moved));
+  started->machine().Resume();
+  RETURN_IF_ERROR(started->agent().GreetClone(identity, /*has_only_moved=*/false));
   return started;
 }
 

@@ -56,7 +56,10 @@ TEST_F(AgentCopy, WritesAndReadsAFileFromMemory) {
     EXPECT_TRUE(ReadFile(file) == bytes);
     EXPECT_TRUE(Must(agent.ReadFile(file)) == bytes);
   }
-  EXPECT_EQ(access(file.c_str(), X_OK), 0);
+  for (const uint32_t mode : {0400, 0666, 0775}) {
+    ASSERT_OK(agent.WriteFile(file, "x", mode));
+    EXPECT_EQ(status(file).permissions(), fs::perms(mode));
+  }
 
   create_directory(guest_.path() / "folder");
   EXPECT_THAT(agent.WriteFile(guest_.path() / "folder", "x", 0644), FailsWith("Is a directory"));
@@ -83,7 +86,7 @@ TEST_F(AgentCopy, AFailureNamesThePathAndLosesNothing) {
   guest_.Write("large", std::string(1_MiB, 'a'));
   host_.Write("kept", "old");
   const std::string before = Inventory(host_.path());
-  EXPECT_THAT(CopyOut("large", "kept", 1_MiB - 1), FailsWith("1048575"));
+  EXPECT_THAT(CopyOut("large", "kept", 1_MiB - 1), FailsAs(Code::kResourceExhausted, "1048575"));
   EXPECT_THAT(CopyOut("none", "kept"), FailsAs(Code::kNotFound, "none"));
   EXPECT_THAT(CopyOut("", "kept"), FailsWith("kept"));
   EXPECT_THAT(CopyOut("large", "none/"), FailsWith("none/"));
@@ -91,6 +94,14 @@ TEST_F(AgentCopy, AFailureNamesThePathAndLosesNothing) {
   EXPECT_THAT(CopyIn("kept", "no/where"), FailsWith("no/where"));
   EXPECT_THAT(agent_.client().CopyOut("/dev/zero", host_.path(), 1_GiB), FailsWith("/dev/zero"));
   EXPECT_EQ(Inventory(host_.path()), before);
+}
+
+TEST_F(AgentCopy, EntriesWithNoDataCountAgainstItsLimit) {
+  create_directories(guest_.path() / "tree/directory");
+  guest_.Write("tree/empty", "");
+  fs::create_symlink("nowhere", guest_.path() / "tree/link");
+  EXPECT_THAT(CopyOut("tree", "less", 12_KiB - 1), HasCode(Code::kResourceExhausted));
+  EXPECT_OK(CopyOut("tree", "enough", 12_KiB));
 }
 
 class LyingCopy : public testing::Test {

@@ -234,7 +234,10 @@ TEST_F(RootImages, ABadOneIsRefusedByItsCause) {
   AddImage({{{.path = "a", .text = "to be damaged"}}}, "damaged");
   AddImage({{{.path = "a"}}}, "foreign", "{}", "s390x");
   AddImage({{{.path = "a"}}}, "malformed", R"({"Cmd": 1})");
-  Shell("grep -rl 'to be damaged' oci | xargs sed -i 's/to be/it is/'");
+  Shell(
+      "skopeo copy -q oci:oci:damaged docker-archive:saved.tar; "
+      "grep -rl 'to be damaged' oci saved.tar | xargs sed -i 's/to be/it is/'");
+  EXPECT_THAT(Convert("saved.tar"), FailsAs(Code::kDataLoss, "blob"));
   EXPECT_THAT(Convert("oci"), FailsWith("damaged foreign malformed"));
   EXPECT_THAT(Convert("oci:damaged"), FailsAs(Code::kDataLoss, "blob"));
   EXPECT_THAT(Convert("oci:foreign"), FailsWith("s390x"));

@@ -61,6 +61,16 @@ TEST(SandboxVmm, RunsOneCommandWithItsStreamsAndShares) {
   EXPECT_FALSE(exists(in.path() / "c"));
 }
 
+TEST(SandboxVmm, LongWhatACommandWritesToPersistentMemoryIsKept) {
+  const SandboxRoot root;
+  const std::string file = root.files.Write("pmem", std::string(16_MiB, '\0'));
+  // While a process holds the device open, closing it elsewhere writes nothing out.
+  constexpr auto kScript = "exec 3</dev/pmem0; sleep 1000 >&- 2>&- & echo kept >/dev/pmem0";
+  const Outcome outcome = Execute(root.Command({"--pmem", file, "--", "sh", "-ec", kScript}));
+  EXPECT_EQ(outcome.err, "");
+  EXPECT_EQ(ReadFile(file).substr(0, 5), "kept\n");
+}
+
 TEST(SandboxVmm, LongAnOrdinaryUserSharesEvenFromAGuardedMount) {
   const SandboxRoot root;
   constexpr auto kAsAUser =

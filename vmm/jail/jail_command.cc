@@ -1,6 +1,8 @@
 // `vmm jail`, and the same under the name of Firecracker's jailer, whose flags these are.
 #include <sys/resource.h>
 
+#include <fstream>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
@@ -45,8 +47,15 @@ std::map<int, uint64_t> ParseResourceLimits(const std::vector<std::string>& text
   return limits;
 }
 
-// With no settings the parent itself is joined, if it is there. Only the jailer passes over one
-// that was asked for.
+// One that passes controllers down, as the parent of any jail with settings does, takes none.
+bool TakesProcesses(const fs::path& cgroup) {
+  std::ifstream controllers(cgroup / "cgroup.subtree_control");
+  std::string first;
+  return controllers.is_open() && !(controllers >> first);
+}
+
+// With no settings the parent itself is joined. Only the jailer passes over one that was asked for
+// and is not there.
 fs::path ChooseCgroup(const JailFlags& flags, const std::string& program, ProgramName name) {
   const bool was_asked_for = !flags.parent_cgroup.empty();
   const fs::path parent = was_asked_for ? flags.parent_cgroup : fs::path(program);
@@ -55,9 +64,11 @@ fs::path ChooseCgroup(const JailFlags& flags, const std::string& program, Progra
                                "expected a path below /sys/fs/cgroup, with no slash first");
   }
   if (!flags.cgroup_settings.empty()) return parent / flags.id;
+  const fs::path place = "/sys/fs/cgroup" / parent;
+  if (!was_asked_for) return TakesProcesses(place) ? parent : "";
   std::error_code ignored;
-  const bool is_there = exists("/sys/fs/cgroup" / parent / "cgroup.procs", ignored);
-  return is_there || (was_asked_for && name != ProgramName::kJailer) ? parent : "";
+  const bool is_there = exists(place / "cgroup.procs", ignored);
+  return is_there || name != ProgramName::kJailer ? parent : "";
 }
 
 JailOptions OptionsFrom(const JailFlags& flags, ProgramName name) {

@@ -1,8 +1,7 @@
 #include "sandbox/sandbox_flags.h"
 
-#include <sys/random.h>
-
 #include "link_flags.h"
+#include "sandbox/agent_client.h"
 #include "sandbox/share.h"
 
 namespace vmm {
@@ -22,13 +21,6 @@ kvmcore::Share ParseShare(const std::string& text) {
   const absl::StatusOr<kvmcore::Share> share = kvmcore::sandbox::ParseShare(text);
   if (!share.ok()) throw CLI::ValidationError("--share", std::string(share.status().message()));
   return *share;
-}
-
-kvmcore::MacAddress RandomMacAddress() {
-  kvmcore::MacAddress mac{};
-  std::ignore = getrandom(mac.data(), mac.size(), 0);
-  mac[0] = 0x02;  // Locally administered, and of one card.
-  return mac;
 }
 
 }  // namespace
@@ -62,7 +54,7 @@ std::vector<CLI::Option*> AddCommandFlags(CLI::App& app, CommandFlags& flags) {
 
 std::vector<CLI::Option*> AddIdentityFlags(CLI::App& app, kvmcore::CloneIdentity& identity) {
   const auto set_mac = [&identity](const std::string& text) {
-    const auto mac = text == "random" ? RandomMacAddress() : kvmcore::ParseMacAddress(text);
+    const auto mac = text == "random" ? kvmcore::sandbox::RandomMacAddress() : kvmcore::ParseMacAddress(text);
     if (!mac.ok()) throw CLI::ValidationError("--mac", std::string(mac.status().message()));
     identity.mac = *mac;
   };

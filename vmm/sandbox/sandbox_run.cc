@@ -20,7 +20,9 @@ bool WritesToTheHost(const kvmcore::MachineConfig& config) {
   const auto lasts = [](const kvmcore::DiskConfig& disk) {
     return !disk.read_only && (!disk.overlay || !disk.overlay_path.empty());
   };
-  return !config.devices.empty() || std::ranges::any_of(config.disks, lasts);
+  const bool has_shares = !config.devices.empty();
+  const bool has_writable_pmem = !std::ranges::all_of(config.pmem, &kvmcore::PmemConfig::read_only);
+  return has_shares || has_writable_pmem || std::ranges::any_of(config.disks, lasts);
 }
 
 }  // namespace

@@ -54,7 +54,8 @@ class Sandbox {
   // These three return a running guest that takes commands at once. A clone has the host's time,
   // and random numbers of its own.
   static absl::StatusOr<std::unique_ptr<Sandbox>> Create(const SandboxConfig& config);
-  // Takes a machine from `Machine::Restore` or `Machine::Receive` that has not been started.
+  // Takes a machine from `Machine::Restore` or `Machine::Receive` that has not been started. One
+  // that was received is kept even if it cannot take its identity; `on_warning` then says why.
   static absl::StatusOr<std::unique_ptr<Sandbox>> Adopt(std::unique_ptr<Machine> machine,
                                                         const CloneIdentity& identity = {});
   // `host` is as for `Machine::Fork`.

@@ -22,6 +22,7 @@ constexpr uint64_t kMaxJsonSize = 8_MiB;
 constexpr int kMaxJsonDepth = 32;
 constexpr size_t kMaxLayers = 1024;
 constexpr size_t kMaxManifests = 4096;
+constexpr std::string_view kHashed = "blobs/sha256/";
 
 // As Go names it.
 std::string OwnArchitecture() {
@@ -61,10 +62,22 @@ absl::Status CheckSha256(const fs::path& path, const std::string& digits) {
 
 // One that is named by its SHA-256 hash is checked against that.
 absl::StatusOr<fs::path> FindChecked(const Bundle& bundle, const std::string& name) {
-  constexpr std::string_view kHashed = "blobs/sha256/";
   ASSIGN_OR_RETURN(fs::path path, bundle.Find(name));
   if (name.starts_with(kHashed)) RETURN_IF_ERROR(CheckSha256(path, name.substr(kHashed.size())));
   return path;
+}
+
+// Older writers of `docker save` archives name a layer by no hash of its own. But they leave it
+// uncompressed, and the configuration has the hash of that form, its `diff_id`.
+absl::Status CheckPlainLayer(const fs::path& path, std::string_view diff_id) {
+  constexpr std::string_view kAlgorithm = "sha256:";
+  constexpr uint64_t kMagicOffset = 257;
+  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open("layer", path));
+  std::string magic(5, '\0');
+  const bool is_plain =
+      file.Read(kMagicOffset, std::as_writable_bytes(std::span(magic))).ok() && magic == "ustar";
+  if (!is_plain || !diff_id.starts_with(kAlgorithm)) return absl::OkStatus();
+  return CheckSha256(path, std::string(diff_id.substr(kAlgorithm.size())));
 }
 
 std::string BlobOf(const json& descriptor) {
@@ -169,8 +182,13 @@ absl::StatusOr<ContainerImage> ContainerImage::In(const Bundle& bundle,
 
   ContainerImage image = {.layers = {}, .config = FieldOf<json>(config, "config").dump()};
   RETURN_IF_ERROR(ParseImageConfig(image.config).status());
-  for (const std::string& layer : chosen.layers) {
-    ASSIGN_OR_RETURN(image.layers.emplace_back(), FindChecked(bundle, layer));
+  auto diff_ids = FieldOf<std::vector<std::string>>(FieldOf<json>(config, "rootfs"), "diff_ids");
+  diff_ids.resize(chosen.layers.size());
+  for (size_t i = 0; i < chosen.layers.size(); ++i) {
+    const std::string& name = chosen.layers[i];
+    ASSIGN_OR_RETURN(const fs::path layer, FindChecked(bundle, name));
+    if (!name.starts_with(kHashed)) RETURN_IF_ERROR(CheckPlainLayer(layer, diff_ids[i]));
+    image.layers.push_back(layer);
   }
   return image;
 } catch (const std::exception& error) {

@@ -12,6 +12,8 @@ namespace kvmcore::wire {
 
 inline constexpr size_t kMaxTreeDepth = 256;
 inline constexpr uint64_t kMaxTreeEntries = 10'000'000;
+// A file, link or directory takes a block even with no data. Each below the top counts this much.
+inline constexpr uint64_t kCostOfAnEntry = 4096;
 
 // A link at `path` itself is followed. Sockets, pipes and devices below it are left out.
 void SendTree(Line& line, const std::string& path);
@@ -27,6 +29,8 @@ struct TreeTarget {
   uint64_t max_bytes = UINT64_MAX;
   uid_t owner = -1;  // These two are for what is new. By default, they are the receiver's.
   gid_t group = -1;
+  // By default a file has the sender's mode within the umask, and only its owner may write it.
+  std::optional<mode_t> file_mode = {};
 };
 
 // A file takes the place of another only once it is whole. No file is made setuid or setgid.

@@ -104,6 +104,13 @@ class TreeReceiver {
 
   Frame Next() { return ThrowIfFailed(line_.Receive()); }
 
+  void Count(uint64_t bytes) {
+    bytes_ += bytes;
+    if (bytes_ <= target_.max_bytes) return;
+    throw Error(EFBIG,
+                "the copy is over its limit of " + std::to_string(target_.max_bytes) + " bytes");
+  }
+
   void Receive(const Frame& frame, const Place& place, size_t depth) {
     if (++entries_ > kMaxTreeEntries) throw Error(EFBIG, "a copy has at most 10 million files");
     if (frame.kind == Kind::kFile) {
@@ -133,11 +140,7 @@ class TreeReceiver {
     if (!file) ThrowCannotWrite(place);
     for (Frame frame = Next(); frame.kind != Kind::kEnd; frame = Next()) {
       if (frame.kind != Kind::kData || frame.body.empty()) ThrowBadMessage();
-      bytes_ += frame.body.size();
-      if (bytes_ > target_.max_bytes) {
-        throw Error(
-            EFBIG, "the copy is over its limit of " + std::to_string(target_.max_bytes) + " bytes");
-      }
+      Count(frame.body.size());
       for (std::string_view rest = frame.body; !rest.empty();) {
         const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), rest.data(), rest.size()));
         if (count < 0) ThrowCannotWrite(place);
@@ -145,6 +148,9 @@ class TreeReceiver {
       }
     }
     SetAttributes(file, entry);
+    if (target_.file_mode && fchmod(file.get(), *target_.file_mode & ACCESSPERMS) != 0) {
+      ThrowCannotWrite(place);
+    }
     draft.Commit();
   }
 
@@ -169,6 +175,7 @@ class TreeReceiver {
       const std::string name = frame.fields().Text("name");
       const bool is_one_component = name.find('/') == std::string::npos && !TopNameOf(name).empty();
       if (!is_one_component || name.size() > NAME_MAX) ThrowBadMessage();
+      Count(kCostOfAnEntry);
       Receive(frame, {.directory = directory.get(), .name = name, .path = place.path + "/" + name},
               depth);
     }

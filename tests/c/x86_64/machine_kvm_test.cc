@@ -71,6 +71,18 @@ TEST_F(CApi, RefusesTooManyOptionsAndChildren) {
               FailsInC(KVMCORE_INVALID_ARGUMENT, "1024"));
 }
 
+TEST_F(CApi, RefusesOneSocketForSeveralChildren) {
+  const COptions options = {
+      {"kernel", GuestPath("stop")}, {"memory", "32M"}, {"cmdline", "i"}, {"vmm", VmmPath()}};
+  kvmcore_machine* parent = nullptr;
+  ASSERT_OK(Took(kvmcore_machine_create(options.get(), &parent)));
+  std::array<kvmcore_machine*, 2> children{};
+  const COptions shared = {{"api-sock", files_.path() / "api"}};
+  EXPECT_THAT(Took(kvmcore_machine_fork(parent, 2, shared.get(), children.data())),
+              FailsInC(KVMCORE_INVALID_ARGUMENT, "api-sock"));
+  kvmcore_machine_free(parent);
+}
+
 TEST_F(CApi, CancellingEndsAWaitButNotTheMachineThatThoseOptionsMade) {
   COptions made_with = {{"kernel", GuestPath("stop")}, {"memory", "32M"}, {"cmdline", "i"}};
   ASSERT_OK(machine_.Make(made_with));

@@ -62,6 +62,14 @@ TEST_F(Jail, HasItsOwnRootNamespacesLimitsAndNoPrivileges) {
   EXPECT_FALSE(exists(inmate));
 }
 
+TEST_F(Jail, OneWithNoSettingsStaysOutOfTheParentOfOneThatHasThem) {
+  MountCgroups();
+  const auto limited = Boot("limited", 1234, {"--cgroup", "memory.max=256M"});
+  const auto plain = Boot("plain", 1234, {});
+  EXPECT_EQ(ReadFile(ProcOf("limited") / "cgroup"), "0::/vmm/limited\n");
+  EXPECT_EQ(ReadFile(ProcOf("plain") / "cgroup"), ReadFile("/proc/self/cgroup"));
+}
+
 TEST_F(Jail, RestoresAndForksAndSharesPagesOnlyWithinATenant) {
   const auto parent = Boot("parent", 1235, {"--share-cache"});
   ASSERT_OK(CallControl(Root("parent") / "api",
