@@ -122,8 +122,7 @@ absl::StatusOr<Settings> Settings::Read(OptionReader& reader, Origin origin) {
   if (origin == Origin::kBoot) ReadShape(reader, settings.machine());
   if (origin == Origin::kBoot && !settings.sandbox.root.empty())
     ReadSandbox(reader, settings.sandbox);
-  if (origin == Origin::kRestore || origin == Origin::kFork)
-    ReadIdentity(reader, settings);
+  if (origin == Origin::kRestore || origin == Origin::kFork) ReadIdentity(reader, settings);
   if (origin == Origin::kRestore || origin == Origin::kArrival)
     settings.store = ReadStoreOptions(reader);
   if (origin == Origin::kRestore) {

@@ -130,7 +130,8 @@ TEST(LinuxSandbox, LongChildrenOfOneCallInCEachDrawAMacAddress) {
     addresses.insert(TakeText(result.output) + TakeText(result.errors));
     kvmcore_machine_free(child);
   }
-  EXPECT_THAT(addresses, testing::ElementsAre(testing::StartsWith("02:"), testing::StartsWith("02:")));
+  EXPECT_THAT(addresses,
+              testing::ElementsAre(testing::StartsWith("02:"), testing::StartsWith("02:")));
 }
 
 TEST(LinuxSandbox, LongItsIdleMemoryIsSmall) {

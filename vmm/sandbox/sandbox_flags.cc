@@ -54,7 +54,8 @@ std::vector<CLI::Option*> AddCommandFlags(CLI::App& app, CommandFlags& flags) {
 
 std::vector<CLI::Option*> AddIdentityFlags(CLI::App& app, kvmcore::CloneIdentity& identity) {
   const auto set_mac = [&identity](const std::string& text) {
-    const auto mac = text == "random" ? kvmcore::sandbox::RandomMacAddress() : kvmcore::ParseMacAddress(text);
+    const auto mac =
+        text == "random" ? kvmcore::sandbox::RandomMacAddress() : kvmcore::ParseMacAddress(text);
     if (!mac.ok()) throw CLI::ValidationError("--mac", std::string(mac.status().message()));
     identity.mac = *mac;
   };
