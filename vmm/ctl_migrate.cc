@@ -161,8 +161,9 @@ void AddCtlMigrate(CLI::App& ctl, const std::shared_ptr<const std::string>& sock
   AddLinkFlags(migrate, "ADDRESS", flags->link);
   AddTime(migrate, "--max-pause", flags->max_pause,
           "Slow the guest until its last changes can be sent in this time (default 300ms)");
-  migrate.add_flag("--post-copy", flags->post_copy,
-                   "Do not slow it, but let it run there while the rest of its memory follows");
+  migrate.add_flag(
+      "--post-copy", flags->post_copy,
+      "Let it run there while the rest of its memory follows, and slow it only for its disks");
   migrate.add_flag("--json", flags->json, "Print JSON");
   migrate.callback([=, &status] { status = Migrate(*socket, *flags); });
 }

@@ -67,6 +67,10 @@ absl::StatusOr<Snapshot> KvmMachine::Capture(const ForkOptions& options) {
   ASSIGN_OR_RETURN(const snapshot::Id id, snapshot::NewId());
 
   const CopyingTurn turn(*this);
+  if (UnfinishedHandOver()) {
+    return FailedPrecondition(
+        "the machine cannot be forked, since it has been handed over; take it back first");
+  }
   Copying copying = {.go_on = UnlessStoppedOr(options.cancel),
                      .copy = snapshot::LiveCopy(options.progress),
                      .is_for_a_fork = true};

@@ -75,9 +75,9 @@ absl::Status Source::CopyInRounds(Convergence convergence, Throttle& throttle) {
     defers_memory_ = convergence.defers_memory();
     if (step == Convergence::Step::kHandOver) return absl::OkStatus();
     if (step == Convergence::Step::kGiveUp) {
-      return absl::DeadlineExceededError(
-          "even slowed to 1%, the guest writes more than can be sent in its pause; allow a longer "
-          "one, or post-copy");
+      return absl::DeadlineExceededError(fmt::format(
+          "even slowed to 1%, the guest writes more than can be sent in its pause; allow {}",
+          defers_memory_ ? "a longer one" : "a longer one, or post-copy"));
     }
 
     RETURN_IF_ERROR(throttle.Set(convergence.cpu_percent()));

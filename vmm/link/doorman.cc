@@ -68,16 +68,24 @@ class Door {
         std::async(std::launch::async, &Door::PassOnceItSpeaks, this, std::move(socket)));
   }
 
-  void PassOnceItSpeaks(Fd socket) {
+  // False if it stays silent, or we are no longer needed.
+  bool AwaitFirstWord(const Fd& socket) const {
     std::array<pollfd, 2> ready = {{{line_.get(), POLLIN, 0}, {socket.get(), POLLIN, 0}}};
-    if (poll(ready.data(), ready.size(), kLongestSilenceMilliseconds) <= 0 || ready[0].revents != 0)
-      return;
+    const int count = poll(ready.data(), ready.size(), kLongestSilenceMilliseconds);
+    return count > 0 && ready[0].revents == 0;
+  }
+
+  void PassOnceItSpeaks(Fd socket) {
+    if (!AwaitFirstWord(socket)) return;
     if (!tls_) {
       Pass(std::move(socket));
       return;
     }
     const absl::StatusOr<std::unique_ptr<Tunnel>> tunnel = tls_->Accept(std::move(socket));
-    if (tunnel.ok()) Pass((*tunnel)->TakePlainSocket());
+    if (tunnel.ok()) {
+      Fd plain = (*tunnel)->TakePlainSocket();
+      if (AwaitFirstWord(plain)) Pass(std::move(plain));  // The handshake was only `vmm ctl`'s.
+    }
     const absl::Status ended = tunnel.ok() ? (*tunnel)->Finish() : tunnel.status();
     if (ended.ok() || ++complaints_ > kMaxComplaints) return;
     std::fputs(fmt::format("vmm: warning: {}\n", std::string(ended.message())).c_str(), stderr);

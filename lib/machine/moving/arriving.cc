@@ -1,4 +1,5 @@
 // Makes a machine for a guest that comes from another host, and takes the guest in.
+#include "devices/pmem/kind.h"
 #include "machine/config_rules.h"
 #include "machine/kvm_machine.h"
 #include "machine/moving/arriving_disks.h"
@@ -86,6 +87,7 @@ absl::Status KvmMachine::MakeMachineFor(const MachineConfig& host, Arrival& arri
   ASSIGN_OR_RETURN(const MachineConfig offered, arrival.offer.ConfigOn(host));
   ASSIGN_OR_RETURN(const MachineConfig config, CompleteForRestore(offered, offered, kvm));
   RETURN_IF_ERROR(CheckHost(*kvm, config));
+  RETURN_IF_ERROR(pmem::CheckCanBeShared(config.pmem));  // No stream may write to our files.
 
   std::span<const SavedDisk> in_snapshot;
   if (const std::optional<Snapshot>& snapshot = arrival.options.snapshot) {

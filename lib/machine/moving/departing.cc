@@ -216,8 +216,9 @@ absl::Status KvmMachine::EndDeparture(Departure& departure, const absl::Status& 
   }
   NoteIfRunning();
   return WithCure(cause,
-                  "the guest had been handed over, and stays paused here. Migrate again to finish, "
-                  "or end the target and take it back");
+                  "the guest had been handed over, and stays paused here. Migrate again to finish. "
+                  "Failing that, stop it here if it runs on the target, and otherwise end the "
+                  "target and take it back");
 }
 
 }  // namespace kvmcore

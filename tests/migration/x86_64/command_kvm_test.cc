@@ -158,6 +158,22 @@ TEST_F(VmmMigrateOverTcp, EachEndMustProveItself) {
               Not(HasSubstr("libssl")));
 }
 
+TEST_F(VmmMigrateOverTcp, ACallerThatHasOnlyShakenHandsIsNotYetTakenForTheSource) {
+  const Scribe source(Scribe::Booting(base + ",ro"), contents);
+  const Words ours = Certified("ours", "127.0.0.1");
+  Words flags = ours;
+  flags.insert(flags.end(), {"--disk", base, "--patience", "1h"});
+  ScribesTarget target(flags, "127.0.0.1:7000");
+  const Pipe silence;
+  Process idler({"openssl", "s_client", "-connect", "127.0.0.1:7000", "-cert",
+                 Path("ours-127.0.0.1.pem"), "-key", Path("ours-127.0.0.1.key")},
+                silence.reader.get());
+  idler.AwaitOutput("Verify return code");
+
+  ASSERT_EQ(Migrate(source.vmm.socket, source, target, ours).err, "");
+  EXPECT_TRUE(target.guest.Agrees());
+}
+
 TEST_F(VmmMigrateOverTcp, AHealthCheckDoesNotEndAnInsecureTarget) {
   const Scribe source(Scribe::Booting(base + ",ro"), contents);
   ScribesTarget target({"--insecure", "--disk", base}, "127.0.0.1:7000");

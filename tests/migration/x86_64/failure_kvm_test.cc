@@ -179,6 +179,7 @@ TEST(BrokenMoves, AnInterruptedPostCopyTakesOnlyItsOwnSourceAndCannotBeSaved) {
   TappedMove move(PostCopyAtOnce(), CutThePostCopy());
   const auto arrived = Must(move.target.get());
   EXPECT_THAT(arrived->Fork(), FailsWith("post-copy"));
+  EXPECT_THAT(move.source->Fork(), FailsWith("handed over"));
   const auto stranger = Must(Machine::Create({.kernel = GuestPath("pacer"), .memory = 8_MiB}));
   EXPECT_THAT(stranger->Migrate(move.doorstep.Knock(), {}), FailsWith("another guest"));
 

@@ -1,5 +1,6 @@
 // Migrations through the library that succeed, or are refused before any memory moves.
 #include "arch/arch.h"
+#include "devices/pmem/kind.h"
 #include "machine/moving/offer.h"
 #include "support/busy_guest.h"
 #include "support/move.h"
@@ -209,6 +210,28 @@ TEST(Moves, TheTargetChecksAllBeforeAnyMemoryMoves) {
     offer.state.board.chipset.values.at(kFirstCpuidLeaf)[kEbx] ^= 1;
   };
   EXPECT_THAT(RefusalOfOffer(claim_another_vendor), FailsWith("another vendor"));
+}
+
+TEST(Moves, NoOfferMakesTheTargetsPersistentMemoryWritable) {
+  const ScratchDirectory files;
+  const PmemConfig lent = {.path = files.Write("pmem", std::string(2_MiB, 'a')), .read_only = true};
+  const auto source =
+      Must(Machine::Create({.kernel = GuestPath("pacer"), .memory = 8_MiB, .pmem = {lent}}));
+  PmemConfig writable = source->config().pmem[0];
+  writable.read_only = false;
+
+  SocketPair near;
+  SocketPair far;
+  const Wiretap tap(std::move(near.other), std::move(far.one), [&](Kind seen, std::string& body) {
+    if (seen != Kind::kOffer) return Wiretap::Action::kPass;
+    Offer offer = Must(Offer::Decode(body));
+    offer.state.shape.devices.at(0).settings = pmem::Kind().Split(writable).shape;
+    body = offer.Encode();
+    return Wiretap::Action::kPass;
+  });
+  auto target = ReceiveAndStart(std::move(far.other), {.pmem = {lent}});
+  EXPECT_FALSE(source->Migrate(std::move(near.one), {}).ok());
+  EXPECT_THAT(target.get(), FailsWith("writes to persistent memory"));
 }
 
 }  // namespace
