@@ -12,6 +12,7 @@
 #include "deadline.h"
 #include "signals.h"
 #include "terminal.h"
+#include "warning_ration.h"
 
 namespace vmm {
 namespace {
@@ -77,8 +78,6 @@ class Supervisor {
   }
 
  private:
-  static constexpr int kMaxWarnings = 20;  // A guest could otherwise fill the operator's log.
-
   // A machine that has failed, or that we were told to stop, says more than a guest that did not
   // answer.
   absl::Status Prepare(Errand& errand, kvmcore::Control& control) {
@@ -144,7 +143,9 @@ class Supervisor {
   void Warn(const std::string& prefix, const absl::Status& why) {
     const std::scoped_lock lock(warnings_mutex_);
     const bool is_news = std::exchange(last_warning_, why) != why;
-    if (is_news && ++warnings_ <= kMaxWarnings) Say(prefix + std::string(why.message()));
+    if (is_news && warnings_.Take(WarningRation::Clock::now())) {
+      Say(prefix + std::string(why.message()));
+    }
   }
 
   // A command's caller is waiting, and can try again.
@@ -184,7 +185,7 @@ class Supervisor {
   std::atomic<int> exit_status_ = kSuccess;
   std::mutex warnings_mutex_;
   absl::Status last_warning_;
-  int warnings_ = 0;
+  WarningRation warnings_;
   Deadline deadline_{[this] { ExitAtOnce(); }};
 };
 

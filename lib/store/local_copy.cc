@@ -135,9 +135,11 @@ absl::Status LocalCopy::FetchImages(uint32_t first, const Progress& progress) {
   }
   for (uint32_t layer = first_layer; layer < layers_.size(); ++layer) {
     RETURN_IF_ERROR(layers_[layer].chunks().MarkWhole());
-    cache_.Favour(known_.groups()[layer]);
   }
-  if (first == 0) known_.Favour(cache_, store_);
+  const bool is_warmed = first == 0;
+  if (!is_warmed) return absl::OkStatus();
+  for (const std::string& group : known_.groups()) cache_.Favour(group);
+  known_.Favour(cache_, store_);
   return absl::OkStatus();
 }
 

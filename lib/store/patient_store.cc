@@ -15,6 +15,8 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFirstBackOff(20);
 constexpr milliseconds kLongestBackOff(2000);
 constexpr milliseconds kOutageTime(2000);  // A request that takes longer is worth telling of.
+// On a slow link every request takes long, and the operator needs to hear that only now and then.
+constexpr std::chrono::minutes kTimeBetweenOutages(1);
 constexpr int kTriesForGoodBytes = 3;
 
 // Clients that failed together then come back apart.
@@ -35,6 +37,7 @@ struct PatientStore::Shared {
   const std::string location = objects->location();
   const std::function<void(const absl::Status&)> on_warning;
   std::atomic<bool> is_out = false;
+  std::atomic<Clock::time_point> quiet_until;
   RacingGets gets{*objects};
 };
 
@@ -63,7 +66,10 @@ void PatientStore::Warn(const absl::Status& warning) const {
 }
 
 void PatientStore::NoteOutage(const absl::Status& why) const {
-  if (!tells_of_outages_ || shared_->is_out.exchange(true)) return;
+  const Clock::time_point now = Clock::now();
+  if (!tells_of_outages_ || now < shared_->quiet_until.load()) return;
+  if (shared_->is_out.exchange(true)) return;
+  shared_->quiet_until = now + kTimeBetweenOutages;
   Warn(WithContext(fmt::format("waiting up to {:g} s for the store", SecondsIn(deadline_)), why));
 }
 
@@ -98,10 +104,11 @@ absl::StatusOr<std::string> PatientStore::GetOnce(const std::string& key, uint64
                                                   uint64_t size, Clock::time_point give_up) const {
   const auto silence = [this] { return Unavailable("{} does not answer", location()); };
   RacingGets::Race race(shared_->gets, {.key = key, .offset = offset, .size = size}, cancel_);
-  if (race.AwaitUntil(std::min(give_up, Clock::now() + kOutageTime))) return race.TakeResult();
-  if (Clock::now() < give_up) NoteOutage(silence());
-  if (race.AwaitUntil(give_up)) return race.TakeResult();
-  return silence();
+  while (!race.AwaitUntil(std::min(give_up, Clock::now() + kOutageTime))) {
+    if (Clock::now() >= give_up) return silence();
+    NoteOutage(silence());
+  }
+  return race.TakeResult();
 }
 
 absl::StatusOr<std::string> PatientStore::Get(const std::string& key, uint64_t offset,

@@ -1,6 +1,7 @@
 // Reading from a store that is slow or faulty, through the cache on disk.
 #include "base/thread.h"
 #include "store/disk_cache.h"
+#include "store/patient_store.h"
 #include "store/store_fixture.h"
 
 namespace kvmcore {
@@ -143,6 +144,19 @@ TEST_F(StoreFetch, ARequestThatHangsIsOvertaken) {
   };
   EXPECT_OK(Through(first_hangs).Open("one"));
   EXPECT_TRUE(was_told_to_stop);
+}
+
+TEST_F(StoreFetch, LongASlowLinkBringsOnePairOfWarnings) {
+  const auto slow = objects->With([](const auto&, const std::stop_token& stop) {
+    SleepUnlessStopped(std::chrono::milliseconds(2500), stop);
+    return absl::OkStatus();
+  });
+  std::vector<absl::Status> warnings;
+  const store::PatientStore patient(
+      slow, {.on_warning = [&](const absl::Status& why) { warnings.push_back(why); }});
+  const std::string key = Must(objects->List("packs/", {})).at(0).key;
+  for (int i = 0; i < 3; ++i) ASSERT_OK(patient.Get(key, 0, 1));
+  EXPECT_THAT(warnings, testing::ElementsAre(FailsWith("waiting"), FailsWith("answers again")));
 }
 
 TEST_F(StoreFetch, AnOutageEndsAtTheDeadlineOrWhenItIsCancelled) {

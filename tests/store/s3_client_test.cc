@@ -93,6 +93,18 @@ TEST_F(S3Settings, FilesAreReadAsEditorsSaveThem) {
   EXPECT_THAT(CompleteS3Options({}), FailsWith("UTF-8"));
 }
 
+TEST_F(S3Settings, AProfileIsFoundInEachWayThatAwsAllows) {
+  setenv("AWS_CONFIG_FILE", "~/elsewhere", 1);
+  setenv("AWS_DEFAULT_PROFILE", "my work", 1);
+  for (const char* file : {"[profile 'my work']\nendpoint_url = http://host:1",
+                           "[profile \"my work\"]\nendpoint_url: http://host:1"}) {
+    home.Write("elsewhere", file);
+    EXPECT_EQ(Must(CompleteS3Options({})).endpoint, "http://host:1") << file;
+  }
+  setenv("AWS_PROFILE", "first", 1);
+  EXPECT_THAT(CompleteS3Options({}), FailsWith("'first'"));
+}
+
 TEST_F(S3Settings, VariablesComeBeforeTheProfile) {
   home.Write(".aws/config",
              "[profile work]\ns3 =\n  region = no\nendpoint_url = http://file\nregion = file-1\n");

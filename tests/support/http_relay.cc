@@ -115,6 +115,7 @@ bool HttpRelay::PassOneRequest(const Fd& client, const Fd& server, std::string& 
   const Fault fault = CountAndChoose(head);
   std::this_thread::sleep_for(fault == Fault::kStall ? std::chrono::seconds(1) : habits_.delay);
 
+  if (has_expired_) return SendAll(client, ErrorAnswer(400, "ExpiredToken"));
   if (fault == Fault::kSlowDown) return SendAll(client, ErrorAnswer(503, "SlowDown"));
   if (fault == Fault::kInternalError) return SendAll(client, ErrorAnswer(500, "InternalError"));
   if (fault == Fault::kDropTheRequest || !SendAll(server, head + body)) return false;

@@ -35,6 +35,8 @@ class HttpRelay {
   Counts counts() const;
   // While it is out, it closes each connection at its next request.
   void SetOut(bool is_out) { is_out_ = is_out; }
+  // Meanwhile it answers each request as S3 does once credentials have run out.
+  void SetExpired(bool has_expired) { has_expired_ = has_expired; }
 
  private:
   enum class Fault : uint8_t {
@@ -64,6 +66,7 @@ class HttpRelay {
   const Fd listener_;
   const uint16_t port_;
   std::atomic<bool> is_out_ = false;
+  std::atomic<bool> has_expired_ = false;
   mutable std::mutex mutex_;
   Counts counts_;
   std::minstd_rand random_{1};

@@ -1,5 +1,7 @@
 #include "store/s3/s3_store.h"
 
+#include <atomic>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -153,13 +155,18 @@ class S3Store final : public ObjectStore {
   }
 
   absl::Status CheckSucceeded(const std::string& doing, const HttpAnswer& answer) {
-    if (answer.status / 100 == 2) return absl::OkStatus();
+    if (answer.status / 100 == 2) {
+      has_been_let_in_ = true;
+      return absl::OkStatus();
+    }
     const S3Error error = S3Error::In(answer);
     absl::Status status = Failed(doing, error.AsStatus());
     const S3Options used = signer();
     if (absl::IsUnavailable(status) || absl::IsNotFound(status)) return status;
-    if (error.is_of_old_credentials() && RenewCredentials()) {
-      return absl::UnavailableError(status.message());
+    if (error.is_of_old_credentials()) {
+      const bool may_be_renewed_soon = has_been_let_in_ && TakesKeysFromAFile(given_);
+      if (RenewCredentials() || may_be_renewed_soon)
+        return absl::UnavailableError(status.message());
     }
     if (!answer.bucket_region.empty() && answer.bucket_region != used.region) {
       return WithCure(status, "set AWS_REGION to " + Quote(answer.bucket_region));
@@ -176,8 +183,10 @@ class S3Store final : public ObjectStore {
     using Clock = std::chrono::steady_clock;
     const absl::StatusOr<S3Options> found = CompleteS3Options(given_);
     const MutexLock lock(mutex_);
-    const bool are_new = found.ok() && (found->access_key_id != signer_.access_key_id ||
-                                        found->session_token != signer_.session_token);
+    // A file that is being rewritten may be empty for a moment.
+    const bool has_keys = found.ok() && !found->access_key_id.empty();
+    const bool are_new = has_keys && (found->access_key_id != signer_.access_key_id ||
+                                      found->session_token != signer_.session_token);
     if (are_new) {
       signer_ = *found;
       old_requests_end_ = Clock::now() + std::chrono::seconds(30);
@@ -198,6 +207,7 @@ class S3Store final : public ObjectStore {
   const BucketUrl bucket_;
   const std::string prefix_;  // Empty, or with a slash after it.
   const S3Options given_;
+  std::atomic<bool> has_been_let_in_ = false;
   mutable Mutex mutex_;
   S3Options signer_ ABSL_GUARDED_BY(mutex_);
   std::chrono::steady_clock::time_point old_requests_end_ ABSL_GUARDED_BY(mutex_);

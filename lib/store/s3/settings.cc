@@ -29,8 +29,8 @@ std::string FirstGiven(std::initializer_list<std::string> choices) {
 
 // A file that is not there counts as empty.
 absl::StatusOr<std::string> ReadSettingsFile(const char* variable, const char* usual_name) {
-  const std::string path =
-      FirstGiven({Variable(variable), Variable("HOME") + "/.aws/" + usual_name});
+  std::string path = FirstGiven({Variable(variable), std::string("~/.aws/") + usual_name});
+  if (path.starts_with("~/")) path.replace(0, 1, Variable("HOME"));
   std::ifstream file(path);
   if (!file && (errno == ENOENT || errno == ENOTDIR)) return "";
   // A process that has changed its user may still have the former one's home.
@@ -67,7 +67,7 @@ bool AddSection(const std::string& text, const std::string& section, Profile& pr
     if (!is_inside || indent > block_indent) continue;
 
     const std::pair<absl::string_view, absl::string_view> sides =
-        absl::StrSplit(line, absl::MaxSplits('=', 1));
+        absl::StrSplit(line, absl::MaxSplits(absl::ByAnyChar("=:"), 1));
     const std::string value(absl::StripAsciiWhitespace(sides.second));
     block_indent = value.empty() ? indent : SIZE_MAX;
     profile[absl::AsciiStrToLower(absl::StripAsciiWhitespace(sides.first))] = value;
@@ -76,16 +76,20 @@ bool AddSection(const std::string& text, const std::string& section, Profile& pr
 }
 
 absl::StatusOr<Profile> ReadProfile() {
-  const std::string name = FirstGiven({Variable("AWS_PROFILE"), "default"});
+  const std::string name =
+      FirstGiven({Variable("AWS_PROFILE"), Variable("AWS_DEFAULT_PROFILE"), "default"});
   ASSIGN_OR_RETURN(const std::string config, ReadSettingsFile("AWS_CONFIG_FILE", "config"));
   ASSIGN_OR_RETURN(const std::string credentials,
                    ReadSettingsFile("AWS_SHARED_CREDENTIALS_FILE", "credentials"));
   Profile profile;
-  bool exists = AddSection(config, "profile " + name, profile);
+  bool exists = false;
+  for (const char* quote : {"", "'", "\""}) {
+    exists |= AddSection(config, fmt::format("profile {1}{0}{1}", name, quote), profile);
+  }
   if (name == "default") AddSection(config, name, profile);
   exists |= AddSection(credentials, name, profile);
   if (exists || name == "default") return profile;
-  return InvalidArgument("AWS_PROFILE names {}, which neither of AWS's files has", Quote(name));
+  return InvalidArgument("neither of AWS's files has the profile {}", Quote(name));
 }
 
 // They come whole from one place, and are never mixed.
@@ -146,6 +150,10 @@ absl::StatusOr<S3Options> CompleteS3Options(S3Options options) {
   RETURN_IF_ERROR(FindCredentials(profile, options));
   RETURN_IF_ERROR(CheckPrintable(options));
   return options;
+}
+
+bool TakesKeysFromAFile(const S3Options& given) {
+  return given.access_key_id.empty() && Variable("AWS_ACCESS_KEY_ID").empty();
 }
 
 std::string CertificateBundle() {

@@ -9,6 +9,9 @@ namespace kvmcore::store {
 // Fills in what is empty. The endpoint stays so for Amazon's own, and the keys for no credentials.
 absl::StatusOr<S3Options> CompleteS3Options(S3Options options);
 
+// Only those can be renewed while we run.
+bool TakesKeysFromAFile(const S3Options& given);
+
 // The file of certificates to trust, or empty for the system's.
 std::string CertificateBundle();
 

@@ -39,6 +39,18 @@ TEST_F(DirectoryStore, WarmingOrAnEagerRestoreEndsTheNeedForIt) {
       Scribe(VmmOn("first", {"restore", Url("scribe"), "--cache-size", "0"}), disk).Agrees());
 }
 
+TEST_F(DirectoryStore, AnEagerRestoreDoesNotCountAsWarming) {
+  const std::string disk = PushScribe("scribe");
+  const auto favoured = [&] {
+    return Execute({"find", Path("second"), "-name", "*-favoured"}).out;
+  };
+  EXPECT_TRUE(Scribe(Restoring("scribe", {"--eager"}), disk).Agrees());
+  EXPECT_EQ(favoured(), "");
+  const Words warm = VmmOn("second", {"cache", "warm", Url("scribe"), "--cache-size", "0"});
+  ASSERT_EQ(Execute(warm).status, 0);
+  EXPECT_NE(favoured(), "");
+}
+
 TEST_F(DirectoryStore, ItsGuestIsForkedAndSavedButNotAsADiffAtFirst) {
   const std::string disk = PushScribe("scribe");
   Scribe parent(Restoring("scribe"), disk);

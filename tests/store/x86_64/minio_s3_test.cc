@@ -99,6 +99,31 @@ TEST_F(Minio, AGuestWaitsOutAnOutageAndTheOperatorIsTold) {
   scribe.vmm.process.AwaitMessage("answers again");
 }
 
+TEST_F(Minio, AGuestWaitsForKeysThatAreRenewedLateButACommandDoesNot) {
+  const std::string disk = PushScribe("scribe");
+  const auto with_keys_in_a_file = [&](Words words) {
+    const std::string variable = "AWS_SHARED_CREDENTIALS_FILE=" + Path("keys");
+    words.insert(std::ranges::find(words, VmmPath()),
+                 {"env", "-u", "AWS_ACCESS_KEY_ID", "-u", "AWS_SECRET_ACCESS_KEY", variable});
+    return words;
+  };
+  shelf.directory.Write("keys",
+                        fmt::format("[default]\naws_access_key_id={}\naws_secret_access_key={}\n",
+                                    S3Server::kKeyId, S3Server::kSecret));
+  Scribe scribe(with_keys_in_a_file(Restoring("scribe")), disk);
+  EXPECT_TRUE(scribe.Agrees(0, 8));
+
+  relay->SetExpired(true);
+  const Outcome listed =
+      Execute(with_keys_in_a_file(VmmOn("other", {"snapshot", "list", Url("")})));
+  EXPECT_THAT(listed.err, AllOf(HasSubstr("ExpiredToken"), Not(HasSubstr("waiting"))));
+  shelf.directory.Write("keys", "");  // As while a program writes new ones there.
+  scribe.orders.Write("999 0 12000 8 0\n");
+  EXPECT_THAT(scribe.vmm.process.AwaitMessage("vmm: warning: waiting"), HasSubstr("ExpiredToken"));
+  relay->SetExpired(false);
+  EXPECT_THAT(scribe.vmm.process.AwaitLine("#999 "), testing::StartsWith("#999 0 "));
+}
+
 TEST_F(Minio, AnOutageEndsAGuestAtTheDeadlineAndDoesNotHoldUpAStop) {
   PushChecker("checker");
   const Pipe input;
