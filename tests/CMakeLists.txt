@@ -32,6 +32,7 @@ target_include_directories(unit_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/lib/g
 target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/vmm/outlet.cc)
 
 target_link_libraries(kvm_tests PRIVATE kvmcore_c_code)
+target_link_libraries(lab_tests PRIVATE kvmcore_c_code)
 
 add_library(intruder MODULE confine/intruder.cc)
 add_dependencies(kvm_tests intruder)

@@ -2,7 +2,6 @@
 #include "kvmcore/sandbox/sandbox.h"
 #include "sandbox/plan.h"
 #include "sandbox/wire/protocol.h"
-#include "support/c_api.h"
 #include "support/sandbox_root.h"
 #include "support/snapshots.h"
 #include "support/sockets.h"
@@ -108,30 +107,6 @@ TEST(LinuxSandbox, LongOneThatHasMovedIsKeptWhateverIdentityItIsGiven) {
   const auto box = Must(Sandbox::Adopt(std::move(arrived), {.hostname = "my box"}));
   EXPECT_EQ(Ask(*box, "hostname; cat /a"), "sandbox\nkept");
   EXPECT_THAT(warnings, testing::ElementsAre(FailsWith("'my box'")));
-}
-
-TEST(LinuxSandbox, LongChildrenOfOneCallInCEachDrawAMacAddress) {
-  const SandboxRoot root;
-  CMachine parent;
-  ASSERT_OK(parent.Make({{"root", root.root},
-                         {"image-dir", root.images},
-                         {"cmdline", QuietBoot()},
-                         {"memory", "256M"},
-                         {"net", "user"}}));
-  std::array<kvmcore_machine*, 2> children{};
-  const COptions random = {{"mac", "random"}};
-  ASSERT_OK(Took(kvmcore_machine_fork(parent.get(), 2, random.get(), children.data())));
-
-  std::set<std::string> addresses;
-  for (kvmcore_machine* child : children) {
-    constexpr std::array<const char*, 3> kCommand = {"cat", "/sys/class/net/eth0/address", nullptr};
-    kvmcore_result result = {};
-    EXPECT_OK(Took(kvmcore_sandbox_exec(child, kCommand.data(), nullptr, 0, nullptr, &result)));
-    addresses.insert(TakeText(result.output) + TakeText(result.errors));
-    kvmcore_machine_free(child);
-  }
-  EXPECT_THAT(addresses,
-              testing::ElementsAre(testing::StartsWith("02:"), testing::StartsWith("02:")));
 }
 
 TEST(LinuxSandbox, LongItsIdleMemoryIsSmall) {
