@@ -61,6 +61,7 @@ bool RateLimiter::Admits() {
   const bool must_wait = Delay(Clock::now()).count() > 0;
   if (must_wait && !is_holding_back_) times_throttled_ += 1;
   is_holding_back_ = must_wait;
+  owes_a_turn_ |= must_wait;
   return !must_wait;
 }
 
@@ -76,9 +77,12 @@ void RateLimiter::Charge(uint64_t bytes) {
 }
 
 void RateLimiter::Watch(Poller& poller) {
-  if (!is_holding_back_) return;
+  if (!owes_a_turn_) return;
   const Clock::duration delay = Delay(Clock::now());
-  is_holding_back_ = delay.count() > 0;  // The request may be gone, as after a reset.
+  if (delay.count() == 0) {  // The request may be gone, as after a reset, so one turn is enough.
+    owes_a_turn_ = false;
+    is_holding_back_ = false;
+  }
   poller.WakeWithin(std::chrono::ceil<std::chrono::milliseconds>(delay));
 }
 

@@ -61,6 +61,7 @@ class RateLimiter {
   Bucket requests_;
   Clock::time_point refilled_;
   bool is_holding_back_ = false;
+  bool owes_a_turn_ = false;  // To a request that was refused, even if another has gone since.
   Count times_throttled_;
 };
 

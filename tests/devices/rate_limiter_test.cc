@@ -104,6 +104,23 @@ TEST(RateLimiter, ADeviceWakesByItselfWhenTokensHaveCome) {
   for (int i = 0; i < 5; ++i) EXPECT_EQ(driver.Await(0).written, 128);
 }
 
+TEST(RateLimiter, AQueueThatWasRefusedIsWokenThoughAnotherHasGoneSince) {
+  struct WakeCounter final : Poller {
+    void Add(int /*fd*/, int /*events*/, std::function<void(int)> /*on_ready*/) override {}
+    void WakeWithin(std::chrono::milliseconds /*time*/) override { ++wakes; }
+    int wakes = 0;
+  };
+  RateLimiter limiter({.requests = {1, 10ms}});
+  while (limiter.Admits()) limiter.Charge(0);
+  ASSERT_TRUE(Eventually([&] { return limiter.Admits(); }));
+
+  WakeCounter poller;
+  limiter.Watch(poller);
+  EXPECT_EQ(poller.wakes, 1);
+  limiter.Watch(poller);
+  EXPECT_EQ(poller.wakes, 1);
+}
+
 TEST(RateLimiter, FlagsGiveLimitsForASecond) {
   EXPECT_EQ(Must(block::ParseDisk("none,bandwidth=1.5M/s,ops=100")).rate_limit,
             (RateLimit{{1536_KiB, 1s}, {100, 1s}}));
