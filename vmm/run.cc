@@ -141,11 +141,9 @@ class Supervisor {
   void Say(const std::string& message) { messages_.Write("vmm: " + message + '\n'); }
 
   void Warn(const std::string& prefix, const absl::Status& why) {
+    const std::string warning = prefix + std::string(why.message());
     const std::scoped_lock lock(warnings_mutex_);
-    const bool is_news = std::exchange(last_warning_, why) != why;
-    if (is_news && warnings_.Take(WarningRation::Clock::now())) {
-      Say(prefix + std::string(why.message()));
-    }
+    if (warnings_.Take(warning, WarningRation::Clock::now())) Say(warning);
   }
 
   // A command's caller is waiting, and can try again.
@@ -184,7 +182,6 @@ class Supervisor {
   Outlet messages_{STDERR_FILENO};
   std::atomic<int> exit_status_ = kSuccess;
   std::mutex warnings_mutex_;
-  absl::Status last_warning_;
   WarningRation warnings_;
   Deadline deadline_{[this] { ExitAtOnce(); }};
 };

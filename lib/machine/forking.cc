@@ -69,7 +69,8 @@ absl::StatusOr<Snapshot> KvmMachine::Capture(const ForkOptions& options) {
   const CopyingTurn turn(*this);
   if (UnfinishedHandOver()) {
     return FailedPrecondition(
-        "the machine cannot be forked, since it has been handed over; take it back first");
+        "the machine cannot be forked, since it has been handed over; finish the move, or end the "
+        "target and take the guest back");
   }
   Copying copying = {.go_on = UnlessStoppedOr(options.cancel),
                      .copy = snapshot::LiveCopy(options.progress),

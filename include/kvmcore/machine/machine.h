@@ -123,7 +123,8 @@ class Machine {
 
   // Gives a disk another image, or the same one at its present size.
   virtual absl::Status ReplaceDisk(const std::string& id, const std::filesystem::path& path) = 0;
-  // A bucket that changes begins full. `id` is the device's, and is empty for entropy.
+  // A bucket that changes begins full. `id` is the device's, and is empty for entropy. A guest that
+  // migrates takes along the limits that it had when the move began.
   virtual absl::Status SetRateLimit(Traffic traffic, const std::string& id,
                                     const RateLimit& limit) = 0;
   // For a machine that was made with one.
