@@ -29,4 +29,15 @@ std::string WithKernelParameters(std::string_view cmdline, std::string_view para
   return fmt::format("{} {}{}", cmdline.substr(0, end), parameters, cmdline.substr(end));
 }
 
+std::string WithoutKernelParameter(std::string_view cmdline, std::string_view parameter) {
+  std::string kept;
+  const char* rest = cmdline.begin();
+  for (const std::string_view word : KernelParameters(cmdline)) {
+    if (word != parameter) continue;
+    kept.append(rest, word.begin());
+    rest = word.end();
+  }
+  return kept.append(rest, cmdline.end());
+}
+
 }  // namespace kvmcore

@@ -13,4 +13,7 @@ std::vector<std::string_view> KernelParameters(std::string_view cmdline);
 // Puts `parameters` after the kernel's own words.
 std::string WithKernelParameters(std::string_view cmdline, std::string_view parameters);
 
+// Takes each of the kernel's own words that is `parameter` out.
+std::string WithoutKernelParameter(std::string_view cmdline, std::string_view parameter);
+
 }  // namespace kvmcore

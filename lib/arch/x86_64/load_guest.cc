@@ -105,6 +105,13 @@ std::string WithMmioDevices(std::string cmdline, size_t count, size_t limit) {
   return cmdline;
 }
 
+// Linux leaves the 8259 alone on a hardware-reduced ACPI platform. With `noapic`, which firectl
+// gives by default, it would have no interrupt controller, and panic at the first interrupt.
+std::string KeepingTheIoApic(const std::string& cmdline) {
+  const bool uses_acpi = std::ranges::count(KernelParameters(cmdline), "acpi=off") == 0;
+  return uses_acpi ? WithoutKernelParameter(cmdline, "noapic") : cmdline;
+}
+
 }  // namespace
 }  // namespace kvmcore::x86_64
 
@@ -136,8 +143,8 @@ absl::StatusOr<LoadedKernel> LoadGuest(const BootSource& source, const Platform&
 
   kernel.boot_info = kBootInfo;
   RETURN_IF_ERROR(WriteFirmware(platform, memory));
-  const std::string cmdline =
-      WithMmioDevices(source.cmdline, platform.mmio_devices, CmdlineLimit(kernel.image));
+  const std::string cmdline = WithMmioDevices(KeepingTheIoApic(source.cmdline),
+                                              platform.mmio_devices, CmdlineLimit(kernel.image));
   RETURN_IF_ERROR(memory.Write(kCmdline, std::as_bytes(std::span(cmdline))));
   if (kernel.image.protocol == BootProtocol::kPvh) {
     RETURN_IF_ERROR(WriteStartInfo(kernel, MemoryMap(ram_size), memory));

@@ -87,6 +87,10 @@ TEST(Linux, WithoutAcpiItFindsItsCpusAndItsDisk) {
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("cpus 2"), HasSubstr("on the disk")));
 }
 
+TEST(Linux, LongItBootsWithFirectlsCommandLineThoughThatHasNoapic) {
+  ExpectAReboot("ro noapic reboot=k panic=1 pci=off nomodules");
+}
+
 TEST(Linux, AShellGetsInputThatWasSentBeforeItBooted) {
   const ScratchDirectory files;
   const Fd input(
