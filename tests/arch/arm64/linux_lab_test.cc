@@ -65,6 +65,7 @@ TEST_P(Arm64Linux, ReadsADiskOnFourVcpus) { ExpectABootAndARead(4); }
 // Each reader has one request in flight, so a lost interrupt would stop it for ever.
 TEST_P(Arm64Linux, LongLosesNoInterrupt) {
   config.vcpus = 4;
+  config.disks[0].queues = 1;  // With one for each CPU, no interrupt of the disk's would move.
   ShellGuest guest(config);
   const auto start = [&](const std::string& name, const std::string& work) {
     guest.Run(fmt::format(
