@@ -72,7 +72,9 @@ absl::StatusOr<VcpuExit> Vcpu::Run() {
   in_exit_ = ioctl(fd(), KVM_RUN, 0) == 0;
   if (in_exit_) return Decode(run_->data());
   if (errno == ENOSYS) {
-    return Internal("the guest touched a device with an instruction that KVM cannot decode");
+    return Internal(
+        "the guest touched a device, or wrote to read-only memory, with an instruction that KVM "
+        "cannot decode");
   }
   // EAGAIN comes from a secondary x86 vCPU that the guest is starting.
   if (errno != EINTR && errno != EAGAIN) return ErrnoError("KVM_RUN failed");

@@ -52,9 +52,8 @@ TEST(LinuxApi, LongUsesPersistentMemoryHintingAndTheBootTimer) {
   EXPECT_EQ(
       guest.Run("until [ -e /dev/pmem1 ]; do sleep 1; done; head -qc 2 /dev/pmem0 /dev/pmem1"),
       "aabb");
-  guest.Run("printf new | dd of=/dev/pmem0 conv=fsync; printf new | dd of=/dev/pmem1 conv=fsync");
+  guest.Run("printf new | dd of=/dev/pmem0 conv=fsync");
   EXPECT_THAT(ReadFile(config.pmem[0].path), testing::StartsWith("newa"));
-  EXPECT_THAT(ReadFile(config.pmem[1].path), testing::StartsWith("bbb"));
   EXPECT_THAT(guest.machine().Fork(), FailsWith("written"));
 
   for (int i = 0; i < 2; ++i)
@@ -73,6 +72,15 @@ TEST(LinuxApi, LongUsesPersistentMemoryHintingAndTheBootTimer) {
   guest.Restore(shelf["saved"]);
   EXPECT_EQ(guest.Run("md5sum /kept"), before);
   EXPECT_EQ(guest.Run("echo 3 >/proc/sys/vm/drop_caches; head -c 4 /dev/pmem0"), "newa");
+
+  const std::string forbidden_write = "printf new | dd of=/dev/pmem1 conv=fsync";
+  if (kOnArm64) {
+    guest.machine().SendToConsole(forbidden_write + "\n");
+    EXPECT_THAT(guest.machine().Wait(), FailsWith("read-only"));
+  } else {
+    guest.Run(forbidden_write);
+  }
+  EXPECT_THAT(ReadFile(config.pmem[1].path), testing::StartsWith("bbb"));
 }
 
 }  // namespace
