@@ -60,22 +60,21 @@ class Attendant {
 
  private:
   void Tell(Kind kind, std::string_view body) try {
-    if (host_listens_) line_->Queue(kind, body);
+    if (line_ && host_listens_) line_->Queue(kind, body);
   } catch (const wire::Error&) {
     host_listens_ = false;
   }
 
   void Flush() try {
-    if (host_listens_) line_->Flush();
+    if (line_ && host_listens_) line_->Flush();
   } catch (const wire::Error&) {
     host_listens_ = false;
   }
 
-  bool IsBackedUp() const { return host_listens_ && line_->has_queued(); }
+  bool IsBackedUp() const { return line_ && host_listens_ && line_->has_queued(); }
 
   void LoseTheHost() {
     line_.reset();
-    host_listens_ = false;
     input_has_ended_ = true;
   }
 

@@ -202,7 +202,7 @@ absl::StatusOr<std::unique_ptr<RunningCommand>> StartRemoteCommand(Fd socket,
                                                                    int stopped) {
   RETURN_IF_ERROR(CheckEnvironment(command.environment));
   auto remote = std::make_unique<RemoteCommand>(std::move(socket), deadline, stopped);
-  const absl::Status started = Catching([&] { return remote->Start(command); });
+  absl::Status started = Catching([&] { return remote->Start(command); });
   if (started.ok()) return remote;
 
   // The request may still arrive, and nobody would attend its command.

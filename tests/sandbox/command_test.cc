@@ -1,6 +1,4 @@
 // Commands through the agent, which here runs on the host.
-#include <sys/socket.h>
-
 #include <csignal>
 #include <future>
 #include <random>
@@ -13,6 +11,7 @@
 #include "support/host_agent.h"
 #include "support/pipe.h"
 #include "support/scripted_agent.h"
+#include "support/sockets.h"
 #include "support/testing.h"
 
 namespace kvmcore::sandbox {
@@ -215,30 +214,24 @@ TEST_F(AgentCommand, AnotherVersionIsRefused) {
 // The test stands in for an agent that is slow to read.
 class SlowAgent : public testing::Test {
  protected:
-  SlowAgent() {
-    std::array<int, 2> ends{};
-    MustSucceed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
-    host_ = Fd(ends[0]);
-    agent_.emplace(Fd(ends[1]));
-  }
   absl::StatusOr<std::unique_ptr<RunningCommand>> Start() {
-    return StartRemoteCommand(std::move(host_), {.arguments = {"cat"}}, DeadlineAfter(1min),
+    return StartRemoteCommand(std::move(ends_.one), {.arguments = {"cat"}}, DeadlineAfter(1min),
                               cancelled_.fd());
   }
   // It throws if the line ends first.
   int64_t NextSignal() {
-    wire::Frame frame = agent_->Receive();
-    while (frame.kind != wire::Kind::kSignal) frame = agent_->Receive();
+    wire::Frame frame = agent_.Receive();
+    while (frame.kind != wire::Kind::kSignal) frame = agent_.Receive();
     return frame.fields().Number("signal").value_or(0);
   }
 
-  Fd host_;
-  std::optional<wire::Line> agent_;
+  SocketPair ends_;
+  wire::Line agent_{std::move(ends_.other)};
   const Event cancelled_;
 };
 
 TEST_F(SlowAgent, HearsAKillThatWasQueuedBehindInput) {
-  agent_->Send(wire::Kind::kAccepted);
+  agent_.Send(wire::Kind::kAccepted);
   auto running = Must(Start());
   const Fd endless(open("/dev/zero", O_RDONLY | O_CLOEXEC));
   cancelled_.Signal();  // It takes effect once the socket is full.
