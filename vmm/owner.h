@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "control/owner_line.h"
+#include "sandbox/wire/protocol.h"
 
 namespace vmm {
 
@@ -30,9 +31,10 @@ class Owner {
   // Call it once, and only for --owners-env.
   static absl::StatusOr<std::vector<std::string>> TakeVariables() {
     const kvmcore::Fd file(kvmcore::control::kOwnersVariables);
-    ASSIGN_OR_RETURN(const std::string text,
-                     kvmcore::ReadWholeFile("the list of variables",
-                                            kvmcore::PathOfDescriptor(file.get()), kMaxVariables));
+    ASSIGN_OR_RETURN(
+        const std::string text,
+        kvmcore::ReadWholeFile("the list of variables", kvmcore::PathOfDescriptor(file.get()),
+                               kvmcore::wire::kMaxBodySize));
     return absl::StrSplit(text, '\0', absl::SkipEmpty());
   }
 
@@ -43,8 +45,6 @@ class Owner {
   }
 
  private:
-  static constexpr uint64_t kMaxVariables = 4 << 20;  // In bytes, as for any command.
-
   int line_ = -1;
 };
 

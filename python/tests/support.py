@@ -49,8 +49,6 @@ def status_of(pid, field):
 @contextlib.contextmanager
 def ctrl_c_once(condition):
     """Expects the block to be interrupted, by a SIGINT that comes once the condition holds."""
-    # Python installs none if it was started with the signal ignored, as in a shell's background.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     sender = threading.Thread(
         target=lambda: eventually(condition) and os.kill(os.getpid(), signal.SIGINT)
     )
